@@ -1,0 +1,7 @@
+# What llama-server, the jev proxy and the ik driver run in. Builds and models are mounted read-only.
+ARG BASE
+FROM ${BASE}
+LABEL pinproof.image=engine
+ENV HOME=/tmp NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 65534:65534
+ENTRYPOINT []

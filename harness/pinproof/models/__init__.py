@@ -1,0 +1,1 @@
+"""Probe GGUFs, their reference forward pass, and users' own models."""

@@ -1,0 +1,71 @@
+"""The probe models by name, written to the cache on first use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from pinproof.errors import BadInput, Unsupported
+from pinproof.files import suggestion
+from pinproof.models import weights
+from pinproof.models.reference import Reference
+from pinproof.models.scripted import scripted
+from pinproof.models.writer import write_gguf
+from pinproof.pins.cache import cached, digest, sha256_of
+
+_NETWORKS: dict[str, Callable[[], weights.Network]] = {
+    "attention": weights.attention,
+    "hybrid": weights.hybrid,
+    "sliding": weights.sliding_window,
+    "attention_mtp": weights.attention_mtp,
+    "draft": weights.draft,
+    "long": weights.long_context,
+    "scripted": scripted,
+    "poisoned": lambda: weights.poisoned(weights.attention()),
+    "poisoned_mtp": lambda: weights.poisoned(weights.attention_mtp()),
+    "decision": weights.attention,
+    "hybrid_decision": weights.hybrid,
+}
+PRECISIONS = ("f32", "f16", "q8_0", "q4_k_m")
+_RECIPE = ("vocabulary.py", "weights.py", "scripted.py", "quantize.py", "writer.py")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    path: Path
+    sha256: str
+    is_probe: bool
+    architecture: str
+    has_next_n: bool = False
+    can_cut_back: bool = True  # false where the engine cannot drop the end of a cached sequence at will
+
+    @cached_property
+    def reference(self) -> Reference:
+        if not (self.is_probe and self.architecture == "llama"):
+            raise Unsupported(f"there is no reference forward pass for {self.name}")
+        return Reference(self.path)
+
+
+@cache
+def probe(name: str) -> Model:
+    """A probe model, such as `hybrid` or `attention-q8_0`."""
+    family, _, precision = name.partition("-")
+    for word, choices in ((family, _NETWORKS), (precision or "f32", PRECISIONS)):
+        if word not in choices:
+            raise BadInput(f"no probe model {name!r}; {suggestion(word, choices)}")
+    file_name = f"pinproof-{name}.gguf"
+
+    def make(folder: Path) -> dict[str, object]:
+        network = _NETWORKS[family]()
+        write_gguf(folder / file_name, network, precision or "f32", decision=family.endswith("decision"))
+        return {
+            "sha256": sha256_of(folder / file_name),
+            "architecture": network.architecture,
+            "has_next_n": "nextn_predict_layers" in network.metadata,
+            "can_cut_back": network.architecture not in ("qwen35", "gemma3"),
+        }
+
+    recipe = digest([Path(__file__).with_name(source).read_text() for source in _RECIPE])
+    entry = cached(f"models/{name}-{recipe[:8]}", make)
+    return Model(name, entry.path / file_name, is_probe=True, **entry.facts)

@@ -1,0 +1,1 @@
+"""Judges of outputs. Pure: no I/O, and no code shared with a subject."""

@@ -1,0 +1,1 @@
+"""From a pin to an installed, checksummed, cached build."""

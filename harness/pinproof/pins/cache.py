@@ -1,0 +1,119 @@
+"""The per-user cache. An entry is made under a lock, counts once its manifest is written, and is verified on use."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from pinproof.errors import CannotVerify
+from pinproof.files import user_path, write_text
+from pinproof.progress import say
+
+MANIFEST = "pinproof-manifest.json"
+# These are hashed on every use. The rest (a gigabyte of MKL) is hashed when its size or date has changed.
+_VITAL = re.compile(r"(llama-server|libllama[^/]*|libggml-(base|cpu)[^/]*|_?pinproof[^/]*)$")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    facts: dict[str, Any]
+
+
+def cache_root() -> Path:
+    return user_path(os.environ.get("PINPROOF_CACHE") or platformdirs.user_cache_dir("pinproof"))
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def lock_for(name: str) -> filelock.BaseFileLock:
+    return filelock.FileLock(cache_root() / "locks" / f"{name.replace('/', '-')}.lock")
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    lock = lock_for(name)
+    try:
+        lock.acquire(timeout=5)
+    except filelock.Timeout:
+        say(f"waiting for another run, which is preparing {name}")
+        lock.acquire()
+    except OSError as error:
+        raise CannotVerify(f"cannot use the cache {cache_root()}: {error.strerror}; set PINPROOF_CACHE") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_cached(name: str) -> bool:
+    return (cache_root() / name / MANIFEST).is_file()
+
+
+def cached(name: str, make: Callable[[Path], dict[str, Any] | None]) -> Entry:
+    """The entry `name`, made by `make(folder)` if it is missing or damaged. What `make` returns is kept as facts."""
+    path = cache_root() / name
+    with locked(name):
+        if is_cached(name):
+            try:
+                return Entry(path, _verified_facts(path))
+            except (OSError, ValueError, LookupError, TypeError, AttributeError) as damage:
+                say(f"the cache entry {name} is damaged ({damage}); making it again")
+        try:
+            shutil.rmtree(path, ignore_errors=True)
+            path.mkdir(parents=True)
+            facts = make(path) or {}
+            write_text(path / MANIFEST, json.dumps({"format": 1, "facts": facts, "files": _inventory(path)}))
+        except BaseException as error:
+            shutil.rmtree(path, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise CannotVerify(f"cannot write {name} to the cache {cache_root()}: {error}") from None
+            raise
+        return Entry(path, facts)
+
+
+def _inventory(root: Path) -> dict[str, Any]:
+    """Sizes, dates and checksums. Also opens the files to the unprivileged user that containers run as."""
+    files: dict[str, Any] = {}
+    for path in [root, *root.rglob("*")]:
+        if path.is_symlink():
+            files[str(path.relative_to(root))] = os.readlink(path)
+            continue
+        status = path.stat()
+        readable = status.st_mode | (0o555 if status.st_mode & 0o100 else 0o444)
+        if readable != status.st_mode:
+            path.chmod(readable)
+        if path.is_file():
+            files[str(path.relative_to(root))] = [status.st_size, status.st_mtime_ns, sha256_of(path)]
+    return files
+
+
+def _verified_facts(root: Path) -> dict[str, Any]:
+    manifest = json.loads((root / MANIFEST).read_text())
+    for name, recorded in manifest["files"].items():
+        path = f"{root}/{name}"
+        if isinstance(recorded, str):
+            intact = os.readlink(path) == recorded
+        else:
+            status = os.stat(path)
+            untouched = [status.st_size, status.st_mtime_ns] == recorded[:2] and not _VITAL.search(name)
+            intact = untouched or sha256_of(Path(path)) == recorded[2]
+        if not intact:
+            raise ValueError(f"{name} has changed")
+    return dict(manifest["facts"])

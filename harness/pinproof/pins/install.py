@@ -1,0 +1,52 @@
+"""Any pin to its build."""
+
+from pinproof.errors import BadInput, CannotVerify
+from pinproof.pins import conda, release
+from pinproof.pins.build import Build
+from pinproof.pins.crate import install_crate
+from pinproof.pins.local import local_binary
+from pinproof.pins.pin import Pin
+from pinproof.pins.source import install_source
+
+PIN_KINDS = {
+    "llama": ("build", "bin", "src", "image", "url"),
+    "ik": ("crate", "bin", "src", "image", "url"),
+    "jev": ("url",),
+}
+
+
+def check_kind(target: str, pin: Pin) -> Pin:
+    if pin.kind not in PIN_KINDS[target]:
+        kinds = ", ".join("a build number" if kind == "build" else f"{kind}:" for kind in PIN_KINDS[target])
+        raise BadInput(f"bad pin {pin} for {target}, which takes {kinds}")
+    return pin
+
+
+def install(pin: Pin, device: str = "cpu") -> Build:
+    match pin.kind:
+        case "build":
+            build = _published(pin, device)
+        case "crate":
+            build = install_crate(pin, device)
+        case "src":
+            build = install_source(pin, device)
+        case "bin":
+            build = local_binary(pin)
+        case _:
+            return Build(pin, identity=str(pin), origin="attached" if pin.kind == "url" else "image")
+    if pin.sha256 and pin.sha256 != build.checksum:
+        raise CannotVerify(f"{pin} ({build.origin}) has the checksum {build.checksum}, but {pin.sha256} is pinned")
+    return build
+
+
+def _published(pin: Pin, device: str) -> Build:
+    if not release.is_installed(pin.value) and conda.has_build(pin.value, device):
+        return conda.install_llama(pin, device)
+    try:
+        return release.install_release(pin, device)
+    except release.NotPublished as absent:
+        nearest = sorted(conda.published_builds(device), key=lambda number: abs(number - int(pin.value)))[:3]
+        raise BadInput(
+            f"bad pin {pin}: conda-forge has no such {device} build of llama.cpp, and {absent}. "
+            f"The nearest builds are {', '.join(map(str, sorted(nearest)))}"
+        ) from None

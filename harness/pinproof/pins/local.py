@@ -1,0 +1,46 @@
+"""`bin:` pins: a llama-server that is already on the machine."""
+
+import json
+import os
+from pathlib import Path
+
+from pinproof.errors import BadInput
+from pinproof.pins.build import Build
+from pinproof.pins.cache import digest, sha256_of
+from pinproof.pins.pin import Pin
+
+
+def local_binary(pin: Pin) -> Build:
+    """PATH is the program, or a prefix, build folder or unpacked release that holds it."""
+    given = Path(pin.value)
+    places = [given, *(given / folder / "llama-server" for folder in ("", "bin", "build/bin"))]
+    server = next((place.resolve() for place in places if place.is_file()), None)
+    if server is None:
+        raise BadInput(f"bad pin {pin}: " + ("the folder holds no llama-server" if given.is_dir() else "no such file"))
+    if not os.access(server, os.X_OK):
+        raise BadInput(f"bad pin {pin}: {server} is not executable")
+    with server.open("rb") as stream:
+        is_script = stream.read(4) != b"\x7fELF"
+    checksum = sha256_of(server)
+    if is_script:
+        return Build(pin, f"bin:{checksum[:12]}", checksum, "local script", server=server, in_container=False)
+    root = server.parent.parent if server.parent.name == "bin" else server.parent
+    folders = tuple(folder for folder in (server.parent, root / "lib") if any(folder.glob("libllama.so*")))
+    patterns = ("libllama*.so*", "libggml*.so*")
+    engine = sorted({path.resolve() for folder in folders for name in patterns for path in folder.glob(name)})
+    identity = _conda_version(root, [server, *engine]) or f"bin:{digest(checksum, *map(sha256_of, engine))[:12]}"
+    # A folder such as /usr/lib must not be mounted over the container's own; the loader's needs are mounted singly.
+    shared = root in (Path("/"), Path("/usr"), Path("/usr/local"))
+    mounts = (server, *engine) if shared else tuple(dict.fromkeys([server.parent, *folders]))
+    return Build(pin, identity, checksum, "local binary", root, server, folders, mounts)
+
+
+def _conda_version(prefix: Path, files: list[Path]) -> str | None:
+    """The build number, if these are the unchanged files of a conda package. Its known failures then apply."""
+    for record in (prefix / "conda-meta").glob("llama.cpp-*.json"):
+        package = json.loads(record.read_text())
+        paths = package.get("paths_data", {}).get("paths", [])
+        listed = {prefix / item["_path"]: item.get("sha256_in_prefix") or item.get("sha256") for item in paths}
+        if all(listed.get(path) == sha256_of(path) for path in files):
+            return str(package["version"])
+    return None

@@ -1,0 +1,58 @@
+"""Which GPUs there are, which one a worker gets, and proof that an engine uses it."""
+
+import os
+import re
+import subprocess
+
+from pinproof.errors import CannotVerify
+
+_FIELDS = ("index", "uuid", "name", "driver_version", "memory.total", "clocks.sm", "clocks.max.sm", "clocks.mem")
+
+
+def describe_gpus() -> list[dict[str, str]]:
+    """The GPUs that this run may use, as nvidia-smi reports them now."""
+    query = ["nvidia-smi", f"--query-gpu={','.join(_FIELDS)}", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(query, capture_output=True, text=True, timeout=30)
+    except FileNotFoundError:
+        raise CannotVerify("--device cuda needs an NVIDIA GPU, but there is no driver: nvidia-smi was not found") from None
+    except subprocess.TimeoutExpired:
+        raise CannotVerify("--device cuda needs an NVIDIA GPU, but nvidia-smi does not answer") from None
+    rows = [dict(zip(_FIELDS, line.split(", "), strict=False)) for line in done.stdout.splitlines() if ", " in line]
+    if done.returncode or not rows:
+        said = (done.stdout + done.stderr).strip() or "nothing"
+        raise CannotVerify(f"--device cuda needs an NVIDIA GPU, but nvidia-smi says: {said}")
+    wanted = visible_devices()
+    if not wanted or any(name.startswith("MIG-") for name in wanted):
+        return rows
+    chosen = [row for name in wanted for row in rows if name == row["index"] or row["uuid"].startswith(name)]
+    if len(chosen) != len(wanted):
+        raise CannotVerify(f"CUDA_VISIBLE_DEVICES={','.join(wanted)} names a GPU that nvidia-smi does not list")
+    return chosen
+
+
+def visible_devices() -> tuple[str, ...]:
+    """CUDA_VISIBLE_DEVICES; empty when it is not set."""
+    value = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = tuple(name.strip() for name in (value or "").split(",") if name.strip())
+    if value is not None and (not names or names[0].startswith("-")):
+        raise CannotVerify(f"--device cuda needs an NVIDIA GPU, but CUDA_VISIBLE_DEVICES={value!r} hides them all")
+    return names
+
+
+def assign(gpus: list[dict[str, str]], worker: int | None) -> tuple[str, ...]:
+    """pytest-xdist workers take the GPUs in turn; a single run gets all that are visible."""
+    names = visible_devices()
+    if worker is None:
+        return names
+    names = names or tuple(gpu["uuid"] for gpu in gpus)
+    return (names[worker % len(names)],) if names else ()
+
+
+def require_offload(log: str, name: str) -> None:
+    """Some builds say "offloaded 3/3 layers" with no device at all, so weights must also sit in a CUDA buffer."""
+    layers = re.search(r"offloaded (\d+)/(\d+) layers to GPU", log)
+    if not (layers and int(layers[1]) and re.search(r"CUDA(\d+|_Split) +(model )?buffer size", log)):
+        cause = re.search(r".*(failed to initialize CUDA|no usable GPU|without support for GPU).*", log)
+        said = cause.group().strip() if cause else "its log shows no layers in a CUDA buffer"
+        raise CannotVerify(f"{name} fell back to the CPU: {said}")

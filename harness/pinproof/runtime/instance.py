@@ -1,0 +1,115 @@
+"""What to run, and a running server."""
+
+import http.client
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pinproof.errors import CannotVerify
+
+# Stand-ins for what only the runtime knows.
+HOST, PORT, SCRATCH = "{host}", "{port}", "{scratch}"
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    mounts: tuple[Path, ...] = ()  # seen read-only, at the same paths
+    libraries: tuple[Path, ...] = ()  # folders for the loader
+    environment: Mapping[str, str] = field(default_factory=dict)
+    image: str = ""  # run this image's entry point; argv holds its arguments only
+    in_container: bool = True
+    gpus: tuple[str, ...] | None = None  # None: no GPU. Empty: all of them
+    port: int = 0  # on 127.0.0.1; 0 picks a fresh one
+
+    def filled_in(self, host: str, port: int, scratch: str) -> list[str]:
+        values = {HOST: host, PORT: str(port), SCRATCH: scratch.rstrip("/") + "/"}
+        return [values.get(word, word) for word in self.argv]
+
+
+class StartFailed(CannotVerify):
+    def __init__(self, message: str, log: str, exit_code: int | None) -> None:
+        super().__init__(f"{message}; its log ends:\n{log_tail(log)}")
+        self.log, self.exit_code = log, exit_code
+
+
+def log_tail(log: str, lines: int = 8) -> str:
+    return "\n".join(f"  {line[:220]}" for line in [line for line in log.splitlines() if line.strip()][-lines:])
+
+
+def describe_exit(code: int) -> str:
+    names = {132: " (illegal instruction)", 134: " (abort)", 137: " (killed)", 139: " (segmentation fault)"}
+    return f"exit code {code}{names.get(code, '')}"
+
+
+class Instance(ABC):
+    url: str
+    runtime: str
+
+    @abstractmethod
+    def exit_code(self) -> int | None:
+        """None while it runs. A signal reads as in a shell: 128 plus its number."""
+
+    @abstractmethod
+    def log(self) -> str: ...
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    @abstractmethod
+    def pause(self) -> None: ...
+
+    @abstractmethod
+    def remove(self) -> None:
+        """End it and free all that it holds."""
+
+    def wait_for_exit(self, seconds: float) -> int | None:
+        deadline = time.monotonic() + seconds
+        while (code := self.exit_code()) is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return code
+
+    def wait_until_ready(self, name: str, seconds: float) -> None:
+        began = time.monotonic()
+        while not self._is_healthy():
+            if (code := self.exit_code()) is not None:
+                raise StartFailed(f"{name} ended with {describe_exit(code)} before it was ready", self.log(), code)
+            waited = time.monotonic() - began
+            if waited > seconds:
+                raise StartFailed(f"{name} was not ready after {seconds:g} s", self.log(), None)
+            time.sleep(min(0.02 + waited / 20, 0.5))
+
+    def _is_healthy(self) -> bool:
+        try:
+            with closing(http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=2)) as connection:
+                connection.request("GET", "/health")
+                return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+class Attached(Instance):
+    """Somebody else's server: it is never started, stopped or signalled."""
+
+    runtime = "url"
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def exit_code(self) -> int | None:
+        return None
+
+    def log(self) -> str:
+        return ""
+
+    def kill(self) -> None:
+        raise CannotVerify(f"pinproof did not start {self.url} and will not stop it")
+
+    pause = kill
+
+    def remove(self) -> None:
+        pass

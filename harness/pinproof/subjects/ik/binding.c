@@ -1,0 +1,26 @@
+#include <math.h>
+#include "llama.h"
+#include "wrapper_common.h"
+
+static int32_t decode_tokens(struct llama_context *context, const int32_t *tokens, int32_t count, int32_t position) {
+    return llama_decode(context, llama_batch_get_one((llama_token *)tokens, count, position, 0));
+}
+
+/* The likeliest tokens at the last position, best first. False when a logit is not finite. */
+static bool best_tokens(struct llama_context *context, int32_t vocabulary, int32_t count, int32_t *tokens,
+                        double *logprobs) {
+    const float *logits = llama_get_logits_ith(context, -1);
+    if (!logits) return false;
+    for (int32_t rank = 0; rank < count; rank++) logprobs[rank] = -INFINITY;
+    for (int32_t token = 0; token < vocabulary; token++) {
+        if (!isfinite(logits[token])) return false;
+        for (int32_t rank = count - 1; rank >= 0 && logits[token] > logprobs[rank]; rank--) {
+            if (rank + 1 < count) tokens[rank + 1] = tokens[rank], logprobs[rank + 1] = logprobs[rank];
+            tokens[rank] = token, logprobs[rank] = logits[token];
+        }
+    }
+    double best = logprobs[0], total = 0;
+    for (int32_t token = 0; token < vocabulary; token++) total += exp(logits[token] - best);
+    for (int32_t rank = 0; rank < count; rank++) logprobs[rank] -= best + log(total);
+    return true;
+}

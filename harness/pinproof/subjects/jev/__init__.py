@@ -1,0 +1,1 @@
+"""A /v1/systemone proxy that computes its answers with libllama."""

@@ -1,0 +1,94 @@
+"""Answers questions about a state: the shared prefix is decoded once, then one decode for each job."""
+
+import math
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from ..serving import EngineError
+from . import questions
+from .engine import MAX_PROMPT_TOKENS, Engine
+from .memory import Memory, Tokens
+from .wire import Question, invalid
+
+MAX_JOBS = 4096
+MAX_REQUEST_TOKENS = 2_000_000  # summed over the jobs' whole prompts
+
+
+def _shared_length(sequences: Sequence[Any]) -> int:
+    return len(os.path.commonprefix(sequences))
+
+
+def _sigmoid(lead: float) -> float:
+    return 1 / (1 + math.exp(min(-lead, 700)))
+
+
+class Judge:
+    def __init__(self, engine: Engine, snapshot_bytes: int) -> None:
+        self._engine = engine
+        self._memory = Memory(engine, snapshot_bytes)
+        self._lock = threading.Lock()
+        # A warm-up that also finds out whether this model can roll back.
+        warm_up = tuple(engine.tokenize(questions.head(engine.bos_text, "warm up")))
+        self._memory.seek(warm_up)
+        self._memory.seek(warm_up[:1])
+
+    def judge(self, state: Any, asked: dict[str, Question]) -> tuple[dict[str, Any], int, int]:
+        """The answers, `usage.input_tokens`, and the number of tokens that were really decoded."""
+        head = questions.head(self._engine.bos_text, state)
+        head_tokens = tuple(self._engine.tokenize(head)[:-1])  # the last one may merge with what follows
+        prompts = self._prompts(head, len(head_tokens), asked)
+        state_length = _shared_length([head_tokens, *prompts])
+        shortest = min(map(len, prompts))
+        if shortest <= state_length:
+            state_length = 0
+        shared = min(_shared_length(prompts), shortest - 1) if len(prompts) > 1 and state_length else state_length
+        with self._lock:
+            before = self._memory.decoded
+            try:
+                yes = iter(self._run(prompts, state_length, shared))
+            except Exception:
+                self._memory.reset()
+                raise
+            decoded = self._memory.decoded - before
+        answers = {
+            name: questions.answer(question, [next(yes) for _ in range(questions.job_count(question))])
+            for name, question in asked.items()
+        }
+        return answers, sum(map(len, prompts)) - state_length * (len(prompts) - 1), decoded
+
+    def _prompts(self, head: str, head_length: int, asked: dict[str, Question]) -> list[Tokens]:
+        jobs = sum(map(questions.job_count, asked.values()))
+        if jobs > MAX_JOBS:
+            raise invalid(f"the questions expand to {jobs} jobs; the limit is {MAX_JOBS}")
+        prompts: list[Tokens] = []
+        total = 0
+        for question in asked.values():
+            for tail in questions.tails(question):
+                prompt = tuple(self._engine.tokenize(head + tail))
+                if len(prompt) > MAX_PROMPT_TOKENS:
+                    raise invalid(f"a prompt takes {len(prompt)} tokens; the limit is {MAX_PROMPT_TOKENS}")
+                prompts.append(prompt)
+                total += len(prompt)
+                # Every prompt holds the head, which lets an oversized request be refused at its first job.
+                if total + head_length * (jobs - len(prompts)) > MAX_REQUEST_TOKENS:
+                    raise invalid(f"the jobs' prompts together are over the limit of {MAX_REQUEST_TOKENS} tokens")
+        return prompts
+
+    def _run(self, prompts: list[Tokens], state_length: int, shared: int) -> list[float]:
+        memory, prefix = self._memory, prompts[0][:shared]
+        memory.seek(prefix[:state_length])
+        memory.remember()
+        memory.seek(prefix)
+        if not memory.can_cut:
+            memory.remember()
+        yes = []
+        for prompt in prompts:
+            memory.seek(prefix)
+            memory.extend(prompt[shared:])
+            lead = self._engine.yes_lead()
+            if not math.isfinite(lead):
+                raise EngineError("the model's logits are not finite, so there is no answer")
+            yes.append(_sigmoid(lead))
+        return yes
