@@ -58,3 +58,6 @@ class Hung(Violation):
 
 class BindingBroken(Violation):
     """Our binding no longer compiles against the build's C API."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, {"api": True})

@@ -1,5 +1,6 @@
 """The probe models by name, written to the cache on first use."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -10,7 +11,7 @@ from pinproof.files import suggestion
 from pinproof.models import weights
 from pinproof.models.reference import Reference
 from pinproof.models.scripted import scripted
-from pinproof.models.writer import write_gguf
+from pinproof.models.writer import write_adapter, write_gguf
 from pinproof.pins.cache import cached, digest, sha256_of
 
 _NETWORKS: dict[str, Callable[[], weights.Network]] = {
@@ -27,7 +28,7 @@ _NETWORKS: dict[str, Callable[[], weights.Network]] = {
     "hybrid_decision": weights.hybrid,
 }
 PRECISIONS = ("f32", "f16", "q8_0", "q4_k_m")
-_RECIPE = ("vocabulary.py", "weights.py", "scripted.py", "quantize.py", "writer.py")
+_RECIPE = ("vocabulary.py", "weights.py", "scripted.py", "quantize.py", "writer.py", "probes.py")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Model:
     is_probe: bool
     architecture: str
     has_next_n: bool = False
+    quantized: bool = False
     can_cut_back: bool = True  # false where the engine cannot drop the end of a cached sequence at will
 
     @cached_property
@@ -63,9 +65,24 @@ def probe(name: str) -> Model:
             "sha256": sha256_of(folder / file_name),
             "architecture": network.architecture,
             "has_next_n": "nextn_predict_layers" in network.metadata,
+            "quantized": precision.startswith("q"),
             "can_cut_back": network.architecture not in ("qwen35", "gemma3"),
         }
 
     recipe = digest([Path(__file__).with_name(source).read_text() for source in _RECIPE])
     entry = cached(f"models/{name}-{recipe[:8]}", make)
     return Model(name, entry.path / file_name, is_probe=True, **entry.facts)
+
+
+def probe_named_by(path: str) -> Model | None:
+    """The probe that somebody else's server runs, going by the name of its file."""
+    found = re.search(rf"pinproof-(({'|'.join(_NETWORKS)})(-({'|'.join(PRECISIONS)}))?)\.gguf$", path)
+    return probe(found[1]) if found else None
+
+
+@cache
+def probe_adapter() -> Path:
+    """A LoRA adapter for the attention probe that is loud enough to change its answers."""
+    recipe = digest(Path(__file__).with_name("writer.py").read_text())
+    entry = cached(f"models/adapter-{recipe[:8]}", lambda folder: write_adapter(folder / "pinproof-adapter.gguf"))
+    return entry.path / "pinproof-adapter.gguf"

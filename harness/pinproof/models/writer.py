@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import gguf
+import numpy as np
 
 from pinproof.models import vocabulary
 from pinproof.models.quantize import encode
@@ -39,6 +40,18 @@ def write_gguf(path: Path, network: Network, precision: str = "f32", decision: b
     for name, values in network.tensors.items():
         stored, stored_type = encode(name, values, precision)
         writer.add_tensor(name, stored, raw_dtype=stored_type)
+    finish(writer)
+
+
+def write_adapter(path: Path, width: int = 256, rank: int = 32) -> None:
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type(gguf.GGUFType.ADAPTER)
+    writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+    writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, rank)
+    random = np.random.RandomState(7)
+    for half, shape in (("a", (rank, width)), ("b", (width, rank))):
+        values = random.standard_normal(shape) / 5
+        writer.add_tensor(f"blk.1.attn_output.weight.lora_{half}", values.astype(np.float32))
     finish(writer)
 
 

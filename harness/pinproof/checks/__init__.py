@@ -1,0 +1,58 @@
+"""What a check is written with. docs/writing-checks.md has the fixtures."""
+
+from pinproof.checks.assertions import (
+    assert_drafts_went_both_ways,
+    assert_reused,
+    assert_same_answers,
+    assert_same_prediction,
+    engaged,
+)
+from pinproof.checks.golden import steps_of
+from pinproof.checks.search import ServerMachine, given, run_machine
+from pinproof.checks.strategies import goals, prose, questions, seeds, states, temperatures
+from pinproof.clients.ik import IkDriver
+from pinproof.clients.llama import Completion, LlamaServer
+from pinproof.clients.systemone import Judgement, SystemOne
+from pinproof.errors import Crashed, Hung, Inconclusive, Refused, Unsupported, Violation
+from pinproof.models.vocabulary import want
+from pinproof.oracles.gbnf.analysis import parse_grammar
+from pinproof.oracles.gbnf.recognise import assert_in_grammar
+from pinproof.oracles.instructions import assert_device_error, assert_valid_instruction
+from pinproof.targets.engine import Engine
+from pinproof.targets.llmos import Pcb
+
+__all__ = [
+    "Completion",
+    "Crashed",
+    "Engine",
+    "Hung",
+    "IkDriver",
+    "Inconclusive",
+    "Judgement",
+    "LlamaServer",
+    "Pcb",
+    "Refused",
+    "ServerMachine",
+    "SystemOne",
+    "Unsupported",
+    "Violation",
+    "assert_device_error",
+    "assert_drafts_went_both_ways",
+    "assert_in_grammar",
+    "assert_reused",
+    "assert_same_answers",
+    "assert_same_prediction",
+    "assert_valid_instruction",
+    "engaged",
+    "given",
+    "goals",
+    "parse_grammar",
+    "prose",
+    "questions",
+    "run_machine",
+    "seeds",
+    "states",
+    "steps_of",
+    "temperatures",
+    "want",
+]

@@ -1,0 +1,68 @@
+"""The assertions that checks share. Each names the first difference, both sides and the tolerance."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pinproof.clients.ik import Generation
+from pinproof.clients.journal import journal
+from pinproof.clients.llama import Completion
+from pinproof.clients.systemone import Judgement
+from pinproof.errors import Inconclusive, Violation
+from pinproof.oracles import systemone
+from pinproof.oracles.prediction import Comparison, Prediction, compare
+
+
+def engaged(condition: object, otherwise: str) -> None:
+    """A precondition of the comparison. If it is false nothing was verified: the outcome is `error`, not `failed`."""
+    if not condition:
+        raise Inconclusive(otherwise)
+
+
+def assert_same_prediction(actual: Prediction, *, reference: Prediction, tolerance: float | None = None) -> Comparison:
+    """Tokens, logprobs, length, stop reason and counts agree. A parting at a near-tie is noted as rounding."""
+    __tracebackhide__ = True
+    result = compare(actual, reference, tolerance or reference.tolerance)
+    journal.note_noise(result.noise)
+    for tie in result.ties:
+        journal.note_rounding(f"token {tie.index} is {tie.actual}, not {tie.expected}, at a margin of {tie.margin:.4f} nats")
+    return result
+
+
+def assert_reused(completion: Completion, *, at_least: int, at_most: int) -> None:
+    """The cache covered that many prompt tokens, and exactly the rest was evaluated."""
+    __tracebackhide__ = True
+    cached, total = completion.cached_tokens, completion.prompt_tokens
+    if cached < at_least:
+        raise Violation(f"cache_n is {cached}, but {at_least} of the {total} prompt tokens were already in the cache")
+    if cached > at_most:
+        raise Violation(f"cache_n is {cached}, but only {at_most} of the {total} prompt tokens could be reused")
+    if cached + completion.evaluated_tokens != total:
+        raise Violation(f"cache_n is {cached} of {total} prompt tokens, yet {completion.evaluated_tokens} were evaluated")
+
+
+def assert_drafts_went_both_ways(runs: Sequence[Completion | Generation]) -> None:
+    """Speculation ran, and both of its paths: a draft kept, and a draft rolled back."""
+    __tracebackhide__ = True
+    accepted, rejected = sum(run.accepted_drafts for run in runs), sum(run.rejected_drafts for run in runs)
+    if not accepted:
+        raise Violation(f"speculation is on, but no draft was accepted ({rejected} were made)")
+    engaged(rejected, f"all {accepted} drafts were accepted, so nothing was rolled back")
+
+
+def assert_same_answers(actual: Judgement, *, reference: Judgement | Mapping[str, Sequence[float]], source: str) -> None:
+    """Each question that both have gets the same probabilities. `source` names the reference in the message."""
+    __tracebackhide__ = True
+    expected: Mapping[str, Any] = reference if isinstance(reference, Mapping) else {
+        name: systemone.probabilities(answer) for name, answer in reference.answers.items()
+    }
+    engaged(shared := [name for name in actual.answers if name in expected], "the two requests share no question")
+    for name in shared:
+        got = systemone.probabilities(actual.answers[name])
+        gap = systemone.distance(actual.answers[name]["type"], got, expected[name])
+        if not gap <= actual.tolerance:
+            shown = [", ".join(f"{value:.4f}" for value in values) for values in (got, expected[name])]
+            raise Violation(
+                f"question {name!r} gets {shown[0]}, but {shown[1]} {source}: "
+                f"{gap:.3f} nats apart (rounding is under {actual.tolerance:g})"
+            )
+        journal.note_noise(gap)

@@ -1,0 +1,152 @@
+"""Hypothesis against a live server: seeded by the run, sized by the profile, and shrinking for a bounded time.
+
+A server has state, so a failure may not repeat. Hypothesis would call that flaky; here any failure counts, and the
+last one seen is reported with its own exchanges.
+"""
+
+import functools
+import hashlib
+import inspect
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.errors import UnsatisfiedAssumption
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+
+from pinproof.clients.journal import Exchange, journal
+from pinproof.errors import Crashed, Hung
+
+
+@dataclass
+class Budget:
+    """The plugin sets this before each check."""
+
+    seed: int = 0
+    scale: int = 1
+    shrink_seconds: float = 5.0
+    check_id: str = ""
+    salt: str = ""  # differs between runs where the server outlives them
+    issued: int = 0
+
+    @property
+    def check_seed(self) -> int:
+        return int(hashlib.sha256(f"{self.seed} {self.check_id.partition('[')[0]}".encode()).hexdigest()[:8], 16)
+
+    def fresh_text(self) -> str:
+        """The start of a prompt that no cache has seen, the same in a replay."""
+        self.issued += 1
+        return hashlib.sha256(f"{self.salt}{self.check_id}{self.issued}".encode()).hexdigest()[:6] + " "
+
+
+budget = Budget()
+
+
+class _Enough(BaseException):
+    """Leaves Hypothesis at once."""
+
+
+class _Search:
+    def __init__(self) -> None:
+        self._failure: Exception | None = None
+        self._exchanges: list[Exchange] = []
+        self._deadline = float("inf")
+
+    def begin_example(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise _Enough
+        journal.exchanges.clear()
+
+    def record(self, failure: Exception) -> None:
+        shrinkable = isinstance(failure, AssertionError) and not isinstance(failure, Crashed | Hung)
+        if self._failure is None or isinstance(failure, AssertionError):
+            self._failure, self._exchanges = failure, list(journal.exchanges)
+        self._deadline = min(self._deadline, time.monotonic() + budget.shrink_seconds * shrinkable)
+
+    def run(self, search: Callable[[hypothesis.settings], None], examples: int, **more: Any) -> None:
+        __tracebackhide__ = True
+        settings = hypothesis.settings(
+            max_examples=examples * budget.scale,
+            deadline=None,
+            database=None,
+            derandomize=False,
+            print_blob=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            **more,
+        )
+        try:
+            search(settings)
+        except (_Enough, Exception):
+            if self._failure is None:
+                raise
+        if self._failure:
+            journal.exchanges.clear()
+            journal.exchanges.extend(self._exchanges)
+            raise self._failure from None
+
+
+def given(examples: int = 6, /, **strategies: st.SearchStrategy[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Like hypothesis.given with keywords. `examples` is for the quick profile; the thorough one runs more."""
+
+    def decorate(check: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(check)
+        def run(**fixtures: Any) -> None:
+            __tracebackhide__ = True
+            search = _Search()
+
+            def example(drawn: dict[str, Any]) -> None:
+                search.begin_example()
+                try:
+                    check(**fixtures, **drawn)
+                except UnsatisfiedAssumption:
+                    raise
+                except Exception as failure:
+                    failure.add_note(f"example: {drawn!r}")
+                    search.record(failure)
+                    raise
+
+            test = hypothesis.seed(budget.check_seed)(hypothesis.given(st.fixed_dictionaries(strategies))(example))
+            search.run(lambda settings: settings(test)(), examples)
+
+        signature = inspect.signature(check)
+        kept = [parameter for name, parameter in signature.parameters.items() if name not in strategies]
+        run.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+class ServerMachine(RuleBasedStateMachine):
+    """A state machine for `run_machine`. Rules append to `history`, which a failure then shows."""
+
+    search: _Search
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.history: list[str] = []
+
+    def teardown(self) -> None:
+        failure = sys.exception()
+        if isinstance(failure, Exception) and not isinstance(failure, hypothesis.errors.HypothesisException):
+            failure.add_note(f"example: {', '.join(self.history)}")
+            self.search.record(failure)
+
+
+def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int) -> None:
+    __tracebackhide__ = True
+    search = _Search()
+
+    @hypothesis.seed(budget.check_seed)
+    def factory() -> ServerMachine:
+        search.begin_example()
+        machine = make()
+        machine.search = search
+        return machine
+
+    search.run(lambda settings: run_state_machine_as_test(factory, settings=settings), examples, stateful_step_count=steps)  # type: ignore[no-untyped-call]

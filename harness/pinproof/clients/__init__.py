@@ -1,0 +1,1 @@
+"""Typed HTTP clients. Engine dialects end here."""

@@ -1,0 +1,55 @@
+"""The ik MTP driver."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pinproof.clients.endpoint import Endpoint, reading
+from pinproof.oracles.prediction import Prediction
+
+
+@dataclass
+class Generation(Prediction):
+    accepted: list[int] = field(default_factory=list)  # drafts accepted in each step
+    n_max: int = 0
+
+    @property
+    def accepted_drafts(self) -> int:
+        return sum(self.accepted)
+
+    @property
+    def rejected_drafts(self) -> int:
+        """With `p_min` 0 every step drafts `n_max` tokens, unless the batch or the context clamps it."""
+        return sum(self.n_max - count for count in self.accepted)
+
+
+class IkDriver:
+    def __init__(self, endpoint: Endpoint, tolerance: float) -> None:
+        self.endpoint, self.tolerance, self.model = endpoint, tolerance, endpoint.model
+
+    def tokenize(self, text: str) -> list[int]:
+        return list(self.endpoint.post("/tokenize", {"prompt": text})["tokens"])
+
+    def generate(self, prompt: list[int], max_tokens: int, mtp: dict[str, Any] | None = None, **sizes: int) -> Generation:
+        """Greedy, or with `mtp` options through the glue. `sizes` are `n_ctx` and `n_batch`."""
+        reply = self.endpoint.post("/generate", {"prompt": prompt, "max_tokens": max_tokens, "mtp": mtp, **sizes})
+        with reading(reply):
+            return Generation(
+                tokens=reply["tokens"],
+                candidates=[dict(step) for step in reply["candidates"]],
+                text=reply["text"],
+                stop=reply["stop"],
+                prompt_tokens=reply["prompt_tokens"],
+                generated=len(reply["tokens"]),
+                source="the greedy run" if mtp is None else "the MTP run",
+                tolerance=self.tolerance,
+                resume=lambda forced: self.generate(prompt + forced, max_tokens - len(forced), mtp, **sizes),
+                accepted=[step["accepted"] for step in reply["steps"]],
+                n_max=(mtp or {}).get("n_max", 3),
+            )
+
+    def grammar(self, schema: Any) -> str:
+        return str(self.endpoint.post("/grammar", {"schema": schema})["grammar"])
+
+    def abi(self, *calls: dict[str, Any], **sizes: int) -> list[dict[str, Any]]:
+        """Raw ABI calls, in order, on one new context."""
+        return list(self.endpoint.post("/abi", {"calls": calls, **sizes})["results"])

@@ -1,0 +1,126 @@
+"""llama-server, in llama.cpp's dialect and in ik's."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pinproof.clients.endpoint import Endpoint, reading, stream_events
+from pinproof.errors import Violation
+from pinproof.models import vocabulary
+from pinproof.oracles.prediction import CANDIDATES, Prediction
+
+Prompt = str | Sequence[int]
+
+
+@dataclass
+class Completion(Prediction):
+    cached_tokens: int = 0
+    evaluated_tokens: int = 0
+    drafts: int = 0
+    accepted_drafts: int = 0
+    truncated: bool = False
+    raw: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def rejected_drafts(self) -> int:
+        return self.drafts - self.accepted_drafts
+
+
+def _candidates(step: dict[str, Any]) -> dict[int, float]:
+    if "top_probs" in step:
+        return {entry["id"]: math.log(entry["prob"]) for entry in step["top_probs"] if entry["prob"]}
+    return {entry["id"]: float(entry["logprob"]) for entry in step.get("top_logprobs", ())}
+
+
+def read_completion(reply: Any) -> Completion:
+    with reading(reply):
+        timings, steps = reply["timings"], reply.get("completion_probabilities") or []
+        prompt_tokens, evaluated = int(reply["tokens_evaluated"]), int(timings["prompt_n"])
+        stops = [kind for kind in ("eos", "word", "limit") if reply.get(f"stopped_{kind}")]
+        return Completion(
+            tokens=list(reply.get("tokens") or [step["id"] for step in steps]),
+            candidates=[_candidates(step) for step in steps],
+            text=reply["content"] + "",
+            stop=reply.get("stop_type") or (stops[0] if stops else "none"),
+            prompt_tokens=prompt_tokens,
+            generated=int(reply["tokens_predicted"]),
+            cached_tokens=int(timings.get("cache_n", prompt_tokens - evaluated)),
+            evaluated_tokens=evaluated,
+            drafts=int(timings.get("draft_n", 0)),
+            accepted_drafts=int(timings.get("draft_n_accepted", 0)),
+            truncated=bool(reply.get("truncated")),
+            raw=reply,
+        )
+
+
+class LlamaServer:
+    """Requests are greedy unless they say otherwise. Keyword arguments are /completion's own fields."""
+
+    def __init__(self, endpoint: Endpoint, tolerance: Callable[["LlamaServer"], float]) -> None:
+        self.endpoint, self._tolerance = endpoint, tolerance
+        self.model = endpoint.model
+
+    @cached_property
+    def tolerance(self) -> float:
+        """In nats: how far two sound computations of one logprob differ on this model."""
+        return self._tolerance(self)
+
+    @cached_property
+    def properties(self) -> dict[str, Any]:
+        return dict(self.endpoint.get("/props"))
+
+    @property
+    def context_size(self) -> int:
+        with reading(self.properties):
+            return int(self.properties["default_generation_settings"]["n_ctx"])
+
+    def tokenize(self, text: str, start: bool = False) -> list[int]:
+        """With `start`, as the start of a prompt: BOS is added if the model wants it."""
+        if self.model and self.model.is_probe:
+            return [vocabulary.BOS] * start + vocabulary.tokenize(text)
+        reply = self.endpoint.post("/tokenize", {"content": text, "add_special": start})
+        with reading(reply):
+            return list(reply["tokens"])
+
+    def request(self, prompt: Prompt, max_tokens: int, **fields: Any) -> dict[str, Any]:
+        greedy = {"temperature": 0, "cache_prompt": True, "return_tokens": True, "n_probs": CANDIDATES}
+        return {"prompt": prompt, "n_predict": max_tokens, **greedy, **fields}
+
+    def complete(self, prompt: Prompt, max_tokens: int = 12, timeout: float | None = None, **fields: Any) -> Completion:
+        def resume(forced: list[int]) -> Completion:
+            tokens = self.tokenize(prompt, start=True) if isinstance(prompt, str) else list(prompt)
+            return self.complete(tokens + forced, max_tokens - len(forced), timeout, **fields)
+
+        result = read_completion(self.endpoint.post("/completion", self.request(prompt, max_tokens, **fields), timeout))
+        result.resume, result.source = resume, "the other run"
+        if len(result.candidates) != len(result.tokens):  # held back with a stop word or half a character
+            result.candidates = self._aligned(result)
+        return result
+
+    @staticmethod
+    def _aligned(result: Completion) -> list[dict[int, float]]:
+        listed = [step.get("id") for step in result.raw.get("completion_probabilities") or []]
+        pairs = enumerate(zip(listed, result.tokens, strict=False))
+        return result.candidates[: next((index for index, (one, other) in pairs if one != other), len(listed))]
+
+    def cold(self, prompt: Prompt, max_tokens: int = 12, **fields: Any) -> Completion:
+        """The answer with nothing reused, to compare others with."""
+        result = self.complete(prompt, max_tokens, **{**fields, "cache_prompt": False})
+        if result.cached_tokens:
+            raise Violation(f"cache_prompt is false, yet {result.cached_tokens} tokens were reused")
+        result.source, result.tolerance = "the cold run", self.tolerance
+        return result
+
+    def stream(self, prompt: Prompt, max_tokens: int = 12, **fields: Any) -> list[dict[str, Any]]:
+        body = self.request(prompt, max_tokens, stream=True, **fields)
+        return stream_events(self.endpoint.send("POST", "/completion", body).accepted().body)
+
+    def cancel_stream(self, prompt: Prompt, **fields: Any) -> None:
+        """Start a long stream and hang up after its first token."""
+        body = self.request(prompt, 300, stream=True, ignore_eos=True, **fields)
+        self.endpoint.send("POST", "/completion", body, until=b"\n\n").accepted()
+
+    def slot_action(self, action: str, file_name: str = "", slot: int = 0) -> dict[str, Any]:
+        return dict(self.endpoint.post(f"/slots/{slot}?action={action}", {"filename": file_name}))

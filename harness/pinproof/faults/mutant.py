@@ -1,0 +1,38 @@
+"""What a mutant is: one realistic fault, planted in a copy of a subject or in front of a real engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pinproof.errors import CannotVerify
+from pinproof.relay import Request, Response
+
+Forward = Callable[[Request], Response]
+Middleware = Callable[[Request, Forward], Response | None]
+GLUE = "wrapper_common.cpp"
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: str  # below subjects/, or GLUE
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Mutant:
+    name: str
+    promise: str
+    target: str
+    # For each pattern of check ids, a regular expression that the failure must match: the right reason.
+    catchers: dict[str, str]
+    edits: tuple[Edit, ...] = ()
+    middleware: Callable[[], Middleware] | None = None  # made anew for each server
+    flags: tuple[str, ...] = ()  # added to llama-server's command line
+
+    def edit(self, file: str, text: str) -> str:
+        for edit in self.edits:
+            if edit.file == file:
+                if edit.old not in text:
+                    raise CannotVerify(f"the mutant {self.name} no longer applies: {file} lacks {edit.old!r}")
+                text = text.replace(edit.old, edit.new)
+        return text

@@ -1,0 +1,89 @@
+"""Known failures: checks that are listed as failing on certain builds, each with its reason."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pinproof.errors import BadInput
+from pinproof.files import TomlFile, check_format
+
+FORMAT = 1
+_KEYS = ("checks", "builds", "reason", "upstream", "symptom", "device", "intermittent")
+
+
+def id_matches(pattern: str, check_id: str) -> bool:
+    """`*` is the only wildcard, and a pattern with no brackets covers every parameter."""
+    expression = ".*".join(map(re.escape, pattern.split("*")))
+    return bool(re.fullmatch(expression + r"(\[.*\])?", check_id))
+
+
+def build_name(spelled: object) -> str:
+    return re.sub(r"^[bB]?0*(?=\d+$)", "", str(spelled).strip())
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    checks: tuple[str, ...]
+    builds: tuple[str | range, ...]
+    reason: str
+    where: str
+    upstream: str = ""
+    symptom: str = ""  # a regular expression: any other failure of the check is new
+    device: str = ""
+    intermittent: bool = False
+
+    def covers(self, check_id: str, build: str, device: str) -> bool:
+        number = int(build) if build.isdigit() else -1
+        listed = any(number in entry if isinstance(entry, range) else entry == build for entry in self.builds)
+        return listed and self.device in ("", device) and any(id_matches(each, check_id) for each in self.checks)
+
+
+def load_known_failures(path: Path) -> list[KnownFailure]:
+    file = TomlFile(path)
+    check_format(file.data.get("format", FORMAT), FORMAT, file.where("format"))
+    file.check_keys(file.data, ("format", "failure"))
+    tables = file.data.get("failure", [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise BadInput(f"{file.where('failure')}: write each failure as a [[failure]] table")
+    return [_failure(file, index, table) for index, table in enumerate(tables)]
+
+
+def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
+    def wrong(key: str, cause: str) -> BadInput:
+        return BadInput(f"{file.where(key if key in table else 'failure', 'failure', index)}: {key} {cause}")
+
+    def words(key: str) -> list[str]:
+        values = table[key] if isinstance(table.get(key), list) else [table.get(key)]
+        if not values or not all(type(value) in (str, int) and str(value).strip() for value in values):
+            raise wrong(key, "must be given, as text or a list of texts")
+        return [str(value).strip() for value in values]
+
+    def builds(entry: str) -> str | range:
+        if span := re.fullmatch(r"[bB]?(\d{1,9})\s*\.\.\s*[bB]?(\d{1,9})", entry):
+            if int(span[1]) <= int(span[2]):
+                return range(int(span[1]), int(span[2]) + 1)
+        elif re.fullmatch(r"[bB]?\d{1,9}|(crate|src|bin|image|url):.+", entry):
+            return build_name(entry)
+        raise wrong("builds", f"has {entry!r}; write 9222, 7880..9222, or the `build` that a report gives the target")
+
+    file.check_keys(table, _KEYS, "failure", index)
+    texts = {key: table.get(key, "") for key in ("reason", "upstream", "symptom", "device")}
+    for key, value in texts.items():
+        if not isinstance(value, str) or (key == "reason" and not value.strip()):
+            raise wrong(key, "must be given as text")
+    if texts["device"] not in ("", "cpu", "cuda"):
+        raise wrong("device", "must be cpu or cuda")
+    if not isinstance(intermittent := table.get("intermittent", False), bool):
+        raise wrong("intermittent", "must be true or false")
+    try:
+        re.compile(texts["symptom"])
+    except re.error as error:
+        raise wrong("symptom", f"is not a regular expression: {error}") from None
+    return KnownFailure(
+        checks=tuple(words("checks")),
+        builds=tuple(map(builds, words("builds"))),
+        where=file.where("failure", "failure", index),
+        intermittent=intermittent,
+        **texts,
+    )

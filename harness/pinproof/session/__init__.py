@@ -1,0 +1,1 @@
+"""One pytest run of checks: its options, its targets, and the result of each check."""

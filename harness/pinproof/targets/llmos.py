@@ -1,0 +1,164 @@
+"""Drives any class with the LLMOS client's interface, and watches what it sends."""
+
+import importlib
+import importlib.util
+import inspect
+import io
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from pinproof.clients.endpoint import Endpoint
+from pinproof.clients.journal import Exchange, journal
+from pinproof.errors import BadInput, Hung, Violation
+from pinproof.faults.mutant import Mutant
+from pinproof.files import user_path
+from pinproof.relay import Behaviour, Relay, Request, Response, forward
+from pinproof.targets.subjects import subject_sources
+
+GRACE_SECONDS = 4
+
+
+@dataclass
+class Pcb:
+    goal: str
+    context: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def pc(self) -> int:
+        return len(self.context)
+
+    def append(self, result: str) -> None:
+        self.context.append({"pc": self.pc, "op": "CALL", "args": {"name": "look"}, "result": result})
+
+
+@dataclass
+class Step:
+    instruction: dict[str, Any]
+    meta: dict[str, Any]
+    requests: list[dict[str, Any]]  # to /completion
+    replies: list[Any]
+    output: str  # printed or logged
+
+    @property
+    def result(self) -> Any:
+        return self.instruction["args"].get("result")
+
+
+def load_client(spec: str | None, mutant: Mutant | None = None) -> type:
+    """`MODULE:CLASS` or `FILE.py:CLASS`; our own client by default."""
+    if spec is None and not mutant:
+        spec = "pinproof.subjects.llmos:LlamaCppCPU"
+    elif spec is None:
+        spec = f"{subject_sources(mutant) / 'subjects/llmos/__init__.py'}:LlamaCppCPU"
+    name, _, attribute = spec.rpartition(":")
+    if not name or not attribute:
+        raise BadInput(f"bad --client {spec!r}: write MODULE:CLASS")
+    try:
+        client = getattr(_import(name), attribute)
+    except Exception as error:
+        raise BadInput(f"cannot load --client {spec}: {type(error).__name__}: {error}") from None
+    if not callable(getattr(client, "step", None)):
+        raise BadInput(f"--client {spec} has no step method")
+    return client
+
+
+def _import(name: str) -> Any:
+    path = user_path(name)
+    if not name.endswith(".py"):
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(name)
+    sys.path.append(str(path.parent))
+    found = importlib.util.spec_from_file_location(f"_pinproof_client_{path.stem}", path)
+    assert found and found.loader
+    sys.modules[found.name] = module = importlib.util.module_from_spec(found)
+    found.loader.exec_module(module)
+    return module
+
+
+class ClientRig:
+    """One client, talking to a real server through a relay that can replace the server's part with a fault."""
+
+    def __init__(self, kind: type, server: Endpoint, *, direct: bool = False, **options: Any) -> None:
+        self.server = server
+        self.fault: Behaviour | None = None
+        self._seen: list[tuple[Any, Response | None]] = []
+        self._logged: list[str] = []
+        self._deadline: float = options.pop("timeout", server.timeout)
+        self._takes_timeout = "timeout" in inspect.signature(kind).parameters
+        self.relay = Relay(self._relay)
+        options |= {"timeout": self._deadline} if self._takes_timeout else {}
+        options = {"num_predict": 48, "num_ctx": 2048, "host": server.url if direct else self.relay.url, **options}
+        try:
+            self.client = kind(log=lambda *words: self._logged.append(" ".join(map(str, words))), **options)
+        except BaseException:
+            self.relay.close()
+            raise
+
+    def forward(self, request: Request) -> Response:
+        request.headers |= self.server.authorization
+        with journal.waiting_for_engine():
+            return forward(self.server.url, request, self.server.timeout)
+
+    def _relay(self, request: Request) -> Response | None:
+        if request.method != "POST":
+            return self.forward(request)
+        journal.exchanges.append(exchange := Exchange(self.server, request.method, request.path, request.body))
+        self._seen.append((request.json, None))
+        response = (self.fault or self.forward)(request)
+        if response:
+            exchange.status, exchange.reply = response.status, response.body
+            self._seen[-1] = (request.json, response)
+        return response
+
+    def step(self, pcb: Pcb) -> Step:
+        self._seen, self._logged = [], []
+        outcome: list[Any] = []
+
+        def work() -> None:
+            try:
+                outcome.append(self.client.step(pcb))
+            except BaseException as error:
+                outcome.append(error)
+
+        worker, printed, began = threading.Thread(target=work, daemon=True), io.StringIO(), time.monotonic()
+        with redirect_stdout(printed), self._shortened_timeouts(worker):
+            worker.start()
+            worker.join(self._deadline + GRACE_SECONDS)
+        if not outcome:
+            waited = time.monotonic() - began
+            raise Hung(f"the step has not returned after {waited:.0f} s, although its deadline is {self._deadline:g} s")
+        if isinstance(result := outcome[0], BaseException):
+            raise Violation(f"step raised {type(result).__name__}: {result}")
+        if not self.fault and not self.server.spoiled and any(response is None for _, response in self._seen):
+            self.server.raise_if_dead("the client's request", wait=2)
+        if not isinstance(getattr(result, "args", None), dict) or not hasattr(result, "op"):
+            raise Violation(f"step returned {result!r}, which is not an instruction")
+        return Step(
+            {"op": getattr(result.op, "value", result.op), "args": result.args},
+            dict(getattr(self.client, "last_meta", None) or {}),
+            [request for request, _ in self._seen],
+            [response.json if response else None for _, response in self._seen],
+            "\n".join([printed.getvalue(), *self._logged]),
+        )
+
+    @contextmanager
+    def _shortened_timeouts(self, worker: threading.Thread) -> Iterator[None]:
+        """A client with no `timeout` keyword has its socket timeouts cut down, so that nobody waits out 300 s."""
+        original = socket.socket.settimeout
+
+        def settimeout(connection: socket.socket, seconds: float | None) -> None:
+            shorten = seconds and threading.current_thread() is worker
+            original(connection, min(seconds or 0, self._deadline) if shorten else seconds)
+
+        with ExitStack() as patches:
+            if not self._takes_timeout:
+                patches.enter_context(mock.patch.object(socket.socket, "settimeout", settimeout))
+            yield

@@ -1,0 +1,140 @@
+"""Targets that run one of our subjects on a build's libraries: the jev proxy and the ik driver."""
+
+import re
+from functools import cache, partial
+from pathlib import Path
+
+from pinproof import resources
+from pinproof.clients.endpoint import Endpoint
+from pinproof.clients.ik import IkDriver
+from pinproof.clients.systemone import SystemOne
+from pinproof.errors import CannotVerify, Crashed, Unsupported
+from pinproof.faults.mutant import GLUE, Mutant
+from pinproof.models.probes import Model
+from pinproof.pins import conda
+from pinproof.pins.bindings import compile_binding
+from pinproof.pins.build import Build
+from pinproof.pins.cache import cached, digest
+from pinproof.pins.crate import install_crate
+from pinproof.pins.pin import Pin
+from pinproof.runtime.instance import HOST, PORT, Command, StartFailed
+from pinproof.targets import tolerance
+from pinproof.targets.base import Target
+from pinproof.targets.context import Context
+from pinproof.targets.engine import Engine
+from pinproof.targets.launch import UNKNOWN_ARCHITECTURE
+
+
+def subject_sources(mutant: Mutant | None = None) -> Path:
+    """A folder with a copy of the `subjects` package, for a container to mount and a mutant to edit."""
+    paths = [path for path in sorted(resources.SUBJECTS.rglob("*")) if path.suffix in (".py", ".gbnf")]
+    files = {str(path.relative_to(resources.SUBJECTS)): path.read_text(encoding="utf-8") for path in paths}
+    files = {name: mutant.edit(name, text) if mutant else text for name, text in files.items()}
+
+    def make(folder: Path) -> None:
+        for name, text in files.items():
+            (folder / "subjects" / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "subjects" / name).write_text(text, encoding="utf-8")
+
+    return cached(f"subjects/{digest(files)[:12]}", make).path
+
+
+class SubjectTarget(Target):
+    def __init__(self, name: str, pin: Pin, context: Context) -> None:
+        super().__init__(name, pin, context)
+        self._parts = cache(self._find_parts)
+
+    def _find_parts(self) -> tuple[Path, Path, Path] | Exception:
+        try:
+            binding = compile_binding(resources.SUBJECTS / self.name, self.build)
+            return conda.subject_python(), binding, subject_sources(self.context.mutant)
+        except Exception as error:  # remembered, so that a broken binding is compiled once
+            return error
+
+    def start(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
+        """Start a server that the caller must remove."""
+        if isinstance(parts := self._parts(), Exception):
+            raise parts.with_traceback(None)
+        (python, binding, sources), build, context = parts, self.build, self.context
+        flags += ("--threads", str(context.threads(model)), "--gpu-layers", "99" if context.device == "cuda" else "0")
+        program = (str(python / "bin" / "python"), "-B", "-S", "-m", f"subjects.{self.name}")
+        search_path = f"{sources}:{binding}:{python}/lib/python3.11/site-packages"
+        command = Command(
+            argv=(*program, "--model", str(model.path), "--host", HOST, "--port", PORT, *flags),
+            mounts=(*build.mounts, python, binding, sources, model.path),
+            libraries=build.libraries,
+            environment={**context.environment(model), "PYTHONPATH": search_path, "JEV_API_KEY": api_key},
+            gpus=context.gpus,
+            port=port,
+        )
+        try:
+            endpoint = context.serve(self.name, command, model)
+        except StartFailed as failure:
+            if model.is_probe and UNKNOWN_ARCHITECTURE.search(failure.log):
+                raise Unsupported(f"this build does not know the {model.architecture} architecture") from None
+            if label := re.search(r"'[01]' is not a single token.*", failure.log):
+                raise Unsupported(f"{model.path.name} cannot answer yes/no questions: {label.group()}") from None
+            if model.is_probe and failure.exit_code in (134, 139):
+                raise Crashed(str(failure)) from None
+            raise
+        self.record_launch(command)
+        endpoint.api_key = api_key
+        return context.require_device(endpoint)
+
+    def _tolerance(self, model: Model) -> float:
+        if model.is_probe:
+            return tolerance.for_probe(model, self.context.device)
+        return self.context.measured_tolerance or tolerance.for_own_model(model)
+
+
+class Jev(SubjectTarget):
+    """Our proxy on the llama pin's libllama, or somebody's server."""
+
+    def __init__(self, pin: Pin, context: Context, engine: Engine | None = None) -> None:
+        super().__init__("jev", pin, context)
+        self.engine = engine
+
+    def _install(self) -> Build:
+        return self.engine.build if self.engine else super()._install()
+
+    def proxy(self, model: str | None = None, *, private: bool = False, api_key: str = "") -> SystemOne:
+        if self.attached:
+            if model not in (None, "own") or private or api_key:
+                raise Unsupported("needs a proxy of its own, but this server is attached by URL")
+            return self.context.pool.get(self, self._attach)
+        chosen = self.context.model(model)
+
+        def start() -> SystemOne:
+            if self.engine and not chosen.is_probe:
+                self.engine.server().tolerance  # noqa: B018 - measured on llama-server, which shows logprobs
+            return SystemOne(self.start_proxy(chosen, api_key=api_key), self._tolerance(chosen))
+
+        return self.context.pool.get((self, chosen, api_key), start, private)
+
+    def start_proxy(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
+        backends = str(self.build.server.parent) if self.build.server else "."
+        identity = ("--engine", f"llama.cpp {self.build.identity}", "--backends", backends)
+        return self.start(model, *identity, *flags, port=port, api_key=api_key)
+
+    def _attach(self) -> SystemOne:
+        server = SystemOne(self.context.attach(self.name, self.pin.value), tolerance.UNKNOWN_SERVER)
+        question = {"q": {"type": "noul", "instructions": "Is it?"}}
+        if server.endpoint.send("POST", "/v1/systemone", server.request("It is.", question)).status in (404, 405, 501):
+            raise CannotVerify(f"{self.pin.value} does not serve POST /v1/systemone")
+        return server
+
+
+class Ik(SubjectTarget):
+    def __init__(self, pin: Pin, context: Context) -> None:
+        super().__init__("ik", pin, context)
+
+    def _install(self) -> Build:
+        if self.context.mutant and any(edit.file == GLUE for edit in self.context.mutant.edits):
+            return install_crate(self.pin, self.context.device, partial(self.context.mutant.edit, GLUE))
+        return super()._install()
+
+    def driver(self, model: str | None = None, *, private: bool = False, mtp: bool = True) -> IkDriver:
+        chosen = self.context.model(model, default="hybrid")
+        if mtp and not chosen.has_next_n:
+            raise Unsupported(f"{chosen.path.name} has no NextN layer, so it cannot do MTP")
+        return self.context.pool.get((self, chosen), lambda: IkDriver(self.start(chosen), self._tolerance(chosen)), private)

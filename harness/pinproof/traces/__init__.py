@@ -1,0 +1,1 @@
+"""Recorded traffic: storing it, capturing it and replaying it."""
