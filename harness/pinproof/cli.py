@@ -29,7 +29,9 @@ _RUN = COMMON_OPTIONS | _SELECT | _WORKERS
 _JSON = _some(REPORT_OPTIONS, "--json")
 _ENGINE = _some(COMMON_OPTIONS, "--runtime", "--device", "--pins", "--model")
 _LLAMA = _some(TARGET_OPTIONS, "--llama")
-_WHICH: Table = {"--target": {"choices": ["llama", "ik", "jev"], "help": "what the pins are of (default: ik for crate:, else llama)"}}
+_WHICH: Table = {
+    "--target": {"choices": ["llama", "ik", "jev"], "help": "what the pins are of (default: ik for crate:, else llama)"}
+}
 
 # name: (module and function in pinproof.commands, help, arguments)
 _COMMANDS: dict[str, tuple[str, str, Table]] = {
@@ -116,10 +118,22 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
         "join shards into one report, or several builds' reports into a matrix",
         {"reports": {"nargs": "+", "metavar": "REPORT"}} | REPORT_OPTIONS,
     ),
-    "builds": ("upkeep.builds", "list the published llama.cpp builds", _some(COMMON_OPTIONS, "--device") | {"--releases": _switch("upstream's too")}),
-    "model": ("upkeep.model", "copy a probe or hf: model into this folder", {"name": {"help": "such as hybrid, attention-q8_0 or hf:REPO"}}),
+    "builds": (
+        "upkeep.builds",
+        "list the published llama.cpp builds",
+        _some(COMMON_OPTIONS, "--device") | {"--releases": _switch("upstream's too")},
+    ),
+    "model": (
+        "upkeep.model",
+        "copy a probe or hf: model into this folder",
+        {"name": {"help": "such as hybrid, attention-q8_0 or hf:REPO"}},
+    ),
     "init": ("upkeep.init", "write a commented pins.toml", {}),
-    "doctor": ("doctor.run", "say what is missing and how to get it", _some(COMMON_OPTIONS, "--runtime", "--device", "--pins") | _JSON),
+    "doctor": (
+        "doctor.run",
+        "say what is missing and how to get it",
+        _some(COMMON_OPTIONS, "--runtime", "--device", "--pins") | _JSON,
+    ),
     "clean": (
         "upkeep.clean",
         "show the cache and free it",

@@ -24,7 +24,9 @@ def assert_same_prediction(actual: Prediction, *, reference: Prediction, toleran
     result = compare(actual, reference, tolerance or reference.tolerance)
     journal.note_noise(result.noise)
     for tie in result.ties:
-        journal.note_rounding(f"token {tie.index} is {tie.actual}, not {tie.expected}, at a margin of {tie.margin:.4f} nats")
+        journal.note_rounding(
+            f"token {tie.index} is {tie.actual}, not {tie.expected}, at a margin of {tie.margin:.4f} nats"
+        )
     return result
 
 
@@ -37,7 +39,9 @@ def assert_reused(completion: Completion, *, at_least: int, at_most: int) -> Non
     if cached > at_most:
         raise Violation(f"cache_n is {cached}, but only {at_most} of the {total} prompt tokens could be reused")
     if cached + completion.evaluated_tokens != total:
-        raise Violation(f"cache_n is {cached} of {total} prompt tokens, yet {completion.evaluated_tokens} were evaluated")
+        raise Violation(
+            f"cache_n is {cached} of {total} prompt tokens, yet {completion.evaluated_tokens} were evaluated"
+        )
 
 
 def assert_drafts_went_both_ways(runs: Sequence[Completion | Generation]) -> None:
@@ -49,12 +53,16 @@ def assert_drafts_went_both_ways(runs: Sequence[Completion | Generation]) -> Non
     engaged(rejected, f"all {accepted} drafts were accepted, so nothing was rolled back")
 
 
-def assert_same_answers(actual: Judgement, *, reference: Judgement | Mapping[str, Sequence[float]], source: str) -> None:
+def assert_same_answers(
+    actual: Judgement, *, reference: Judgement | Mapping[str, Sequence[float]], source: str
+) -> None:
     """Each question that both have gets the same probabilities. `source` names the reference in the message."""
     __tracebackhide__ = True
-    expected: Mapping[str, Any] = reference if isinstance(reference, Mapping) else {
-        name: systemone.probabilities(answer) for name, answer in reference.answers.items()
-    }
+    expected: Mapping[str, Any] = (
+        reference
+        if isinstance(reference, Mapping)
+        else {name: systemone.probabilities(answer) for name, answer in reference.answers.items()}
+    )
     engaged(shared := [name for name in actual.answers if name in expected], "the two requests share no question")
     for name in shared:
         got = systemone.probabilities(actual.answers[name])

@@ -91,7 +91,9 @@ class _Search:
             raise self._failure from None
 
 
-def given(examples: int = 6, /, **strategies: st.SearchStrategy[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def given(
+    examples: int = 6, /, **strategies: st.SearchStrategy[Any]
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Like hypothesis.given with keywords. `examples` is for the quick profile; the thorough one runs more."""
 
     def decorate(check: Callable[..., None]) -> Callable[..., None]:
@@ -149,4 +151,6 @@ def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int)
         machine.search = search
         return machine
 
-    search.run(lambda settings: run_state_machine_as_test(factory, settings=settings), examples, stateful_step_count=steps)  # type: ignore[no-untyped-call]
+    search.run(
+        lambda settings: run_state_machine_as_test(factory, settings=settings), examples, stateful_step_count=steps
+    )  # type: ignore[no-untyped-call]

@@ -29,7 +29,9 @@ class IkDriver:
     def tokenize(self, text: str) -> list[int]:
         return list(self.endpoint.post("/tokenize", {"prompt": text})["tokens"])
 
-    def generate(self, prompt: list[int], max_tokens: int, mtp: dict[str, Any] | None = None, **sizes: int) -> Generation:
+    def generate(
+        self, prompt: list[int], max_tokens: int, mtp: dict[str, Any] | None = None, **sizes: int
+    ) -> Generation:
         """Greedy, or with `mtp` options through the glue. `sizes` are `n_ctx` and `n_batch`."""
         reply = self.endpoint.post("/generate", {"prompt": prompt, "max_tokens": max_tokens, "mtp": mtp, **sizes})
         with reading(reply):

@@ -53,4 +53,6 @@ def run(values: argparse.Namespace) -> int:
         print(chatter.getvalue(), file=sys.stderr)
     if reporter and reporter.text:
         print(reporter.text, file=sys.stderr if reporter.text.startswith("pinproof: ") else sys.stdout)
-    return {pytest.ExitCode.USAGE_ERROR.value: BAD_INPUT, pytest.ExitCode.NO_TESTS_COLLECTED.value: UNVERIFIED}.get(status, status)
+    return {pytest.ExitCode.USAGE_ERROR.value: BAD_INPUT, pytest.ExitCode.NO_TESTS_COLLECTED.value: UNVERIFIED}.get(
+        status, status
+    )

@@ -18,7 +18,9 @@ def convert_llama(
 ) -> None:
     steps = [step["type"] for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
     if config.get("model_type") != "llama" or config.get("rope_scaling") or steps != _SMOLLM_PRE_TOKENIZER:
-        raise BadInput("this repository has no GGUF, and pinproof converts only SmolLM-style checkpoints; convert it first")
+        raise BadInput(
+            "this repository has no GGUF, and pinproof converts only SmolLM-style checkpoints; convert it first"
+        )
     heads, kv_heads, layers = (config[f"num_{key}"] for key in ("attention_heads", "key_value_heads", "hidden_layers"))
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_name(target.stem)
@@ -52,7 +54,9 @@ def _as_float32(tensor: dict[str, Any]) -> Any:
     return values.astype(np.float32).reshape(tensor["shape"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any], chat: dict[str, Any]) -> None:
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any], chat: dict[str, Any]
+) -> None:
     added = {entry["id"]: entry for entry in tokenizer["added_tokens"]}
     texts = {index: text for text, index in tokenizer["model"]["vocab"].items()}
     texts |= {index: entry["content"] for index, entry in added.items()}
@@ -61,7 +65,9 @@ def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: d
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list([texts.get(index, f"[PAD{index}]") for index in ids])
     writer.add_token_types([kinds.CONTROL if added.get(index, {}).get("special") else kinds.NORMAL for index in ids])
-    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
+    )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(bool(chat.get("add_bos_token")))

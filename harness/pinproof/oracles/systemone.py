@@ -18,7 +18,12 @@ def _as_text(value: Any) -> str:
 
 def evidence(state: Any, bos: str) -> str:
     quoted = not isinstance(state, str) or b"</evidence>" in state.encode().lower()
-    return bos + "<evidence>\n" + (json.dumps(state, indent=1, ensure_ascii=False) if quoted else state.strip()) + "\n</evidence>"
+    return (
+        bos
+        + "<evidence>\n"
+        + (json.dumps(state, indent=1, ensure_ascii=False) if quoted else state.strip())
+        + "\n</evidence>"
+    )
 
 
 def job_prompts(state: Any, question: Json, bos: str) -> list[str]:
@@ -27,7 +32,9 @@ def job_prompts(state: Any, question: Json, bos: str) -> list[str]:
     asked = _as_text(question.get("instructions") or "") or default.get(kind, "Does the evidence support a yes?")
     jobs = [[asked]]
     if kind == "choice":
-        options = [key if value in (None, "") else f"{key}: {_as_text(value)}" for key, value in question["criteria"].items()]
+        options = [
+            key if value in (None, "") else f"{key}: {_as_text(value)}" for key, value in question["criteria"].items()
+        ]
         lines = [asked, "Candidates:", *(f"- {option}" for option in options), "Among the candidates, is it this one?"]
         jobs = [[*lines, f"Candidate: {option}"] for option in options]
     elif kind == "score":
@@ -69,7 +76,9 @@ def assert_well_formed(answer: Any, question: Json, name: str) -> None:
     try:
         values = probabilities(answer)
         keys = list(question.get("criteria") or ()) if kind == "choice" else list(map(str, range(len(values))))
-        sound = answer["type"] == kind and all(type(value) in (int, float) and 0 <= value <= 1 + 1e-6 for value in values)
+        sound = answer["type"] == kind and all(
+            type(value) in (int, float) and 0 <= value <= 1 + 1e-6 for value in values
+        )
         if sound and kind != "noul":
             sound = set(answer["probabilities"]) == set(keys) and len(values) == len(question["criteria"])
             sound = sound and math.isclose(sum(values), 1, abs_tol=0.05)

@@ -58,7 +58,9 @@ def compare_reports(old: Json, new: Json) -> Json:
         "regressed": regressed,
         "fixed": [now for a, b, _, now in moves if a == "failed" and b == "passed"],
         "gained": [now for a, b, _, now in moves if a == "unsupported" and b == "passed"],
-        "new_failures": [now for now in new["checks"] if raw_outcome(now) == "failed" and now["id"] not in sound_before],
+        "new_failures": [
+            now for now in new["checks"] if raw_outcome(now) == "failed" and now["id"] not in sound_before
+        ],
         "failing_on_both": [now["id"] for a, b, _, now in moves if a == b == "failed"],
         "unjudged": unjudged,
         "rounding": [{"id": now["id"], "notes": notes} for was, now in pairs if (notes := _rounding(was, now))],
@@ -104,7 +106,10 @@ def _table_entries(changes: Json, verb: str) -> Entries:
 
 def sections(diff: Json) -> list[tuple[str, Entries]]:
     """What every format shows after the verdict, in order. Empty sections are left out."""
-    kinds = {check["id"]: next((key for key in ("api", "drift") if key in check.get("evidence", {})), "") for check in diff["regressed"]}
+    kinds = {
+        check["id"]: next((key for key in ("api", "drift") if key in check.get("evidence", {})), "")
+        for check in diff["regressed"]
+    }
 
     def regressed(kind: str) -> Entries:
         return [_explained(check) for check in diff["regressed"] if kinds[check["id"]] == kind]
@@ -125,8 +130,14 @@ def sections(diff: Json) -> list[tuple[str, Entries]]:
         ("Response fields", _table_entries(diff["fields"], "retyped")),
         ("Flags", _table_entries(diff["flags"], "changed")),
         ("Defaults", _table_entries(diff["defaults"], "changed")),
-        ("C API that no longer compiles", by_cause([check for check in diff["regressed"] if kinds[check["id"]] == "api"])),
-        ("Your launch line", [(_launch_text(side, launch[side]), launch[side]["message"]) for side in ("old", "new")] if launch else []),
+        (
+            "C API that no longer compiles",
+            by_cause([check for check in diff["regressed"] if kinds[check["id"]] == "api"]),
+        ),
+        (
+            "Your launch line",
+            [(_launch_text(side, launch[side]), launch[side]["message"]) for side in ("old", "new")] if launch else [],
+        ),
         ("Speed, as new time over old with its 95% interval", [(speed_text(case), "") for case in diff["speed"] or ()]),
         ("Newly supported", [(check["id"], "") for check in diff["gained"]]),
         ("Could not be judged", by_cause(diff["unjudged"])),

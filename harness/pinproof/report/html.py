@@ -49,12 +49,17 @@ def _plot(title: str, trace: list[list[int]]) -> Json:
     def line(column: int) -> list[tuple[float, float, int]]:
         across = (_WIDTH - 2 * _MARGIN) / max(len(trace) - 1, 1)
         rise = (_HEIGHT - _MARGIN - 12) / top
-        return [(round(_MARGIN + i * across, 1), round(_HEIGHT - _MARGIN - step[column] * rise, 1), step[column]) for i, step in enumerate(trace)]
+        return [
+            (round(_MARGIN + i * across, 1), round(_HEIGHT - _MARGIN - step[column] * rise, 1), step[column])
+            for i, step in enumerate(trace)
+        ]
 
     return {"title": title, "top": top, "steps": len(trace), "lines": {"prompt": line(0), "cached": line(1)}}
 
 
-def _page(reports: list[Json], verdict: str, status: int, reasons: list[str], changes: Any, detailed: list[Json]) -> str:
+def _page(
+    reports: list[Json], verdict: str, status: int, reasons: list[str], changes: Any, detailed: list[Json]
+) -> str:
     columns = [{check["id"]: check for check in report["checks"]} for report in reports]
     ids = dict.fromkeys(check["id"] for report in reports for check in report["checks"])
     rows = [{"id": each, "cells": [column.get(each) for column in columns]} for each in ids]
@@ -96,4 +101,6 @@ def check_html(*reports: Json) -> str:
 
 def diff_html(diff: Json) -> str:
     detailed = diff["regressed"] + diff["new_failures"]
-    return _page([diff["old"], diff["new"]], diff["verdict"], diff["exit_status"], diff["reasons"], sections(diff), detailed)
+    return _page(
+        [diff["old"], diff["new"]], diff["verdict"], diff["exit_status"], diff["reasons"], sections(diff), detailed
+    )

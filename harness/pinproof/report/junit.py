@@ -30,7 +30,9 @@ def _document(checks: list[Json], reasons: list[str], facts: list[tuple[str, str
         case.set("time", str(check.get("seconds", 0)))
         if check["outcome"] in _TAGS:
             summary = printable(f"{check['outcome']}: {summary_of(check)}".splitlines()[0])
-            ElementTree.SubElement(case, _TAGS[check["outcome"]], message=summary).text = printable(check.get("message", ""))
+            ElementTree.SubElement(case, _TAGS[check["outcome"]], message=summary).text = printable(
+                check.get("message", "")
+            )
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
@@ -46,6 +48,8 @@ def diff_junit(diff: Json) -> str:
     for case in diff["speed"] or ():
         checks.append(_extra(f"speed: {case['name']}", "failed" if case["slower"] else "passed", speed_text(case)))
     if launch := diff["server_args"]:
-        checks.append(_extra("launch line", "passed" if launch["new"]["accepted"] else "failed", launch["new"]["message"]))
+        checks.append(
+            _extra("launch line", "passed" if launch["new"]["accepted"] else "failed", launch["new"]["message"])
+        )
     facts = [(f"{side} {key}", value) for side in ("old", "new") for key, value in provenance(diff[side])]
     return _document(checks, diff["reasons"], facts)

@@ -35,7 +35,9 @@ def _fit(lead: list[str], body: list[str], tail: list[str]) -> str:
     kept = []
     for part in body:
         if (room := room - len(part.encode()) - 2) < 0:
-            kept.append(f"{len(body) - len(kept)} more entries do not fit a comment; the JSON and HTML reports have them.")
+            kept.append(
+                f"{len(body) - len(kept)} more entries do not fit a comment; the JSON and HTML reports have them."
+            )
             break
         kept.append(part)
     return "\n\n".join(lead + kept + tail) + "\n"
@@ -63,7 +65,9 @@ def diff_markdown(diff: Json) -> str:
     for title, entries in sections(diff):
         body.append(f"### {title} ({len(entries)})")
         if any(detail for _, detail in entries):
-            body += [f"{code_span(name)}\n\n{code_block(detail)}" if detail else code_span(name) for name, detail in entries]
+            body += [
+                f"{code_span(name)}\n\n{code_block(detail)}" if detail else code_span(name) for name, detail in entries
+            ]
         else:
             body.append("\n".join(f"- {code_span(name[:3000])}" for name, _ in entries))
     body += [part for check in diff["regressed"] + diff["new_failures"] for part in _reproduction(check)]

@@ -36,12 +36,16 @@ def header(kind: str) -> Json:
 
 
 def new_report(values: Any, keyword: str, facts: Json) -> Json:
-    settings = {key: getattr(values, key) for key in ("seed", "profile", "device", "model", "client", "traces", "mutant")}
+    settings = {
+        key: getattr(values, key) for key in ("seed", "profile", "device", "model", "client", "traces", "mutant")
+    }
     shard = values.shard and re.fullmatch(r"(\d+)/(\d+)", values.shard.strip())
     return header("check") | {
         "settings": settings | {"k": keyword or None, "measured_tolerance": facts.get("tolerance")},
         "asked": {"targets": facts.get("named", []), "promises": facts.get("only", [])},
-        "shard": {"index": int(shard[1]), "count": int(shard[2]), "selected": facts.get("selected", [])} if shard else None,
+        "shard": {"index": int(shard[1]), "count": int(shard[2]), "selected": facts.get("selected", [])}
+        if shard
+        else None,
         "hardware": hardware() | {"gpus": facts.get("gpus", [])},
     }
 
@@ -101,7 +105,10 @@ def load_report(path: Path, kinds: tuple[str, ...] = ("check",)) -> Json:
 
 def label_of(report: Json) -> str:
     """The pins of a report, short enough for a column."""
-    pins = [each.get("build", each["pin"]) if each["pin"].startswith(("src:", "bin:")) else each["pin"] for each in report["targets"]]
+    pins = [
+        each.get("build", each["pin"]) if each["pin"].startswith(("src:", "bin:")) else each["pin"]
+        for each in report["targets"]
+    ]
     return report.get("label") or " + ".join(dict.fromkeys(pins)) or "nothing"
 
 
@@ -111,16 +118,24 @@ def script_of(steps: Json, summary: str) -> str:
     def comment(title: str, text: str) -> list[str]:
         return [f"# {line}" for line in f"{title}: {text}".splitlines()]
 
-    lines = [*comment("Expected", steps["expected"]), *comment("Found", summary), *comment("Last reply", steps["actual"])]
+    lines = [
+        *comment("Expected", steps["expected"]),
+        *comment("Found", summary),
+        *comment("Last reply", steps["actual"]),
+    ]
     for model in steps["models"]:
         origin = f"; `pinproof model {model['probe']}` writes it" if model["probe"] else ""
         lines += comment("Model", f"{model['file']} (sha256 {model['sha256']}{origin})")
     started = [server for server in steps["servers"] if server["launch"]]
     for index, server in enumerate(started):
         lines.append(f"{server['launch']} >server-{index}.log 2>&1 &\npid{index}=$!")
-        lines.append(f"until curl -fs -o /dev/null {server['url']}/health; do kill -0 $pid{index} || exit; sleep 0.2; done")
+        lines.append(
+            f"until curl -fs -o /dev/null {server['url']}/health; do kill -0 $pid{index} || exit; sleep 0.2; done"
+        )
     if steps.get("omitted"):
-        lines.append(f"# {steps['omitted']} earlier or long requests are left out here; the saved reproduce.sh has them")
+        lines.append(
+            f"# {steps['omitted']} earlier or long requests are left out here; the saved reproduce.sh has them"
+        )
     lines += steps["requests"]
     lines += [f"kill $pid{index}" for index in range(len(started))]
     return "\n".join(lines) + "\n"

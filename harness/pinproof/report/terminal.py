@@ -52,13 +52,19 @@ def _indented(text: str) -> str:
 def check_text(report: Json, details: bool = True) -> str:
     checks, parts = report["checks"], []
     if details:
-        parts += [f"FAILED {each['id']}\n{_indented(each.get('message', ''))}" for each in checks if each["outcome"] == "failed"]
+        parts += [
+            f"FAILED {each['id']}\n{_indented(each.get('message', ''))}"
+            for each in checks
+            if each["outcome"] == "failed"
+        ]
         for first, *rest in grouped(checks, "error").values():
             more = f" and {len(rest)} more" if rest else ""
             parts.append(f"ERROR {first['id']}{more}\n{_indented(first.get('message', ''))}")
     for outcome in ("known", "unsupported"):
         if groups := grouped(checks, outcome):
-            lines = [f"{len(group):4} x {cause.splitlines()[0][:170] if cause else ''}" for cause, group in groups.items()]
+            lines = [
+                f"{len(group):4} x {cause.splitlines()[0][:170] if cause else ''}" for cause, group in groups.items()
+            ]
             parts.append("\n".join([f"{outcome}:", *lines]))
     if ties := sum(len(check.get("evidence", {}).get("rounding", ())) for check in checks):
         parts.append(f"rounding: {plural(ties, 'near-tie')} went the other way")

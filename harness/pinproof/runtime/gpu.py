@@ -15,7 +15,9 @@ def describe_gpus() -> list[dict[str, str]]:
     try:
         done = subprocess.run(query, capture_output=True, text=True, timeout=30)
     except FileNotFoundError:
-        raise CannotVerify("--device cuda needs an NVIDIA GPU, but there is no driver: nvidia-smi was not found") from None
+        raise CannotVerify(
+            "--device cuda needs an NVIDIA GPU, but there is no driver: nvidia-smi was not found"
+        ) from None
     except subprocess.TimeoutExpired:
         raise CannotVerify("--device cuda needs an NVIDIA GPU, but nvidia-smi does not answer") from None
     rows = [dict(zip(_FIELDS, line.split(", "), strict=False)) for line in done.stdout.splitlines() if ", " in line]

@@ -13,7 +13,10 @@ _FROM_THE_DRIVER = re.compile(r"lib(cuda\.so|nvidia-)")  # the NVIDIA container 
 
 
 def _loaded_by(files: list[Path], folders: tuple[Path, ...] = ()) -> dict[str, Path]:
-    environment = {**os.environ, "LD_LIBRARY_PATH": ":".join([*map(str, folders), os.environ.get("LD_LIBRARY_PATH", "")])}
+    environment = {
+        **os.environ,
+        "LD_LIBRARY_PATH": ":".join([*map(str, folders), os.environ.get("LD_LIBRARY_PATH", "")]),
+    }
     try:
         listing = subprocess.run(["ldd", *files], capture_output=True, text=True, env=environment).stdout
     except FileNotFoundError:
@@ -34,7 +37,9 @@ def c_runtime() -> list[Path]:
 @cache
 def host_libraries(program: Path, folders: tuple[Path, ...], mounts: tuple[Path, ...]) -> dict[str, Path]:
     """By name, what the program and the engine's libraries load from outside the mounts and the C runtime."""
-    engine = {path.resolve() for folder in folders for name in ("libllama", "libggml") for path in folder.glob(f"{name}*.so*")}
+    engine = {
+        path.resolve() for folder in folders for name in ("libllama", "libggml") for path in folder.glob(f"{name}*.so*")
+    }
     return {
         name: path.resolve()
         for name, path in _loaded_by([program, *sorted(engine)], folders).items()

@@ -26,15 +26,24 @@ def folder_name(text: str) -> str:
 def _launch_line(endpoint: Endpoint, port: int, pin: str) -> str:
     if not endpoint.command or not endpoint.model:
         return ""
-    subject = next((word.removeprefix("subjects.") for word in endpoint.command.argv if word.startswith("subjects.")), "")
+    subject = next(
+        (word.removeprefix("subjects.") for word in endpoint.command.argv if word.startswith("subjects.")), ""
+    )
     if subject:
         owner = "--ik" if subject == "ik" else "--llama"
-        return shlex.join(["pinproof", "serve", subject, owner, pin, "--model", endpoint.model.path.name, "--port", str(port)])
+        return shlex.join(
+            ["pinproof", "serve", subject, owner, pin, "--model", endpoint.model.path.name, "--port", str(port)]
+        )
     return shlex.join(["llama-server", *portable(endpoint.command, port)[1:]])
 
 
 def _curl(exchange: Exchange, root: str) -> str:
-    words = ["curl", "-sS", *(["-X", exchange.method] if exchange.method not in ("GET", "POST") else []), root + exchange.path]
+    words = [
+        "curl",
+        "-sS",
+        *(["-X", exchange.method] if exchange.method not in ("GET", "POST") else []),
+        root + exchange.path,
+    ]
     line = shlex.join(words)
     if exchange.endpoint.api_key:
         line += ' -H "Authorization: Bearer $API_KEY"'
@@ -92,11 +101,16 @@ def save(folder: Path, exchanges: list[Exchange], servers: list[Endpoint], steps
         for exchange in exchanges
     ]
     write_text(folder / "exchanges.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
-    logs = [f"==> {shlex.join(portable(each.command)) if each.command else each.url}\n{each.instance.log()}" for each in servers]
+    logs = [
+        f"==> {shlex.join(portable(each.command)) if each.command else each.url}\n{each.instance.log()}"
+        for each in servers
+    ]
     write_text(folder / "server.log", "\n".join(logs))
     write_text(folder / "reproduce.sh", "#!/bin/sh\n" + script_of(steps, summary))
     (folder / "reproduce.sh").chmod(0o755)
-    for mount in {mount for each in servers if each.command for mount in each.command.mounts if mount.suffix == ".gguf"}:
+    for mount in {
+        mount for each in servers if each.command for mount in each.command.mounts if mount.suffix == ".gguf"
+    }:
         link = folder / mount.name
         link.unlink(missing_ok=True)
         if mount.name.startswith("pinproof-"):  # a probe is small, and the reproduction needs it

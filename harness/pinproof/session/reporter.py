@@ -89,7 +89,9 @@ class Reporter:
         used = {each.partition("[")[2].partition("-")[0].rstrip("]") for each in self._facts.get("selected", ())}
         done = {check["id"] for check in self._checks}
         report |= {
-            "targets": [target for name, target in self._targets.items() if name in used or name in report["asked"]["targets"]],
+            "targets": [
+                target for name, target in self._targets.items() if name in used or name in report["asked"]["targets"]
+            ],
             "models": list(self._models.values()),
             "checks": self._checks,
             "not_run": [each for each in self._facts.get("mine", ()) if each not in done],

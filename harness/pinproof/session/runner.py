@@ -61,7 +61,10 @@ class Runner:
         for item, check in checks.items():
             item.stash[CHECK] = check
             item.extra_keyword_matches.add(check.id)
-        self._keep(items, [] if self.refusal else [i for i in items if i not in checks or (wanted and wanted.wants(i, checks[i]))])
+        self._keep(
+            items,
+            [] if self.refusal else [i for i in items if i not in checks or (wanted and wanted.wants(i, checks[i]))],
+        )
         yield  # pytest applies -k and -m here
         if self.refusal or not checks:
             return
@@ -133,7 +136,9 @@ class Runner:
         verdict = judge(error, self._listed(check), strict)
         result = self._result(check, verdict, error)
         pool.end_check(suspect=verdict.outcome == "failed")
-        report.outcome = {"passed": "passed", "known": "skipped", "unsupported": "skipped"}.get(verdict.outcome, "failed")  # type: ignore[assignment]
+        report.outcome = {"passed": "passed", "known": "skipped", "unsupported": "skipped"}.get(
+            verdict.outcome, "failed"
+        )  # type: ignore[assignment]
         if report.outcome == "skipped":
             report.longrepr = (str(item.path), item.location[1] or 0, result["message"])
         elif report.outcome == "failed" and (isinstance(error, PinproofError | AssertionError) or not error):
@@ -182,7 +187,11 @@ class Runner:
         return result | {"message": "\n".join(lines)}
 
     def _save_failure(self, check: Check, verdict: Verdict, result: dict[str, Any]) -> list[str]:
-        target, exchanges, servers = self.stage.targets[check.target], list(journal.exchanges), self.stage.context.pool.in_use
+        target, exchanges, servers = (
+            self.stage.targets[check.target],
+            list(journal.exchanges),
+            self.stage.context.pool.in_use,
+        )
         steps = artifacts.reproduction(exchanges, servers, str(target.pin), check.statement)
         result["reproduction"] = artifacts.abridged(steps)
         if verdict.known and not self.values.artifacts:  # a green run leaves no files

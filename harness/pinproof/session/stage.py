@@ -46,7 +46,9 @@ class Stage:
         elif engine and engine.pin.kind not in ("url", "image"):
             self.targets["jev"] = Jev(engine.pin, context, engine)
         if "ik" in pins:
-            self.targets["ik"] = Ik(pins["ik"], context) if pins["ik"].kind == "crate" else Engine("ik", pins["ik"], context)
+            self.targets["ik"] = (
+                Ik(pins["ik"], context) if pins["ik"].kind == "crate" else Engine("ik", pins["ik"], context)
+            )
 
     @cached_property
     def client_class(self) -> type:

@@ -42,4 +42,6 @@ def judge(error: BaseException | None, listed: list[KnownFailure], strict: bool)
     if isinstance(error, PinproofError):
         return Verdict("error", "error", _first_lines(error))
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return Verdict("error", "error", f"{type(error).__name__}: {_first_lines(error)} (at {place.filename}:{place.lineno})")
+    return Verdict(
+        "error", "error", f"{type(error).__name__}: {_first_lines(error)} (at {place.filename}:{place.lineno})"
+    )

@@ -39,7 +39,9 @@ class Engine(Target):
             server = self.server("hybrid_decision" if model == "hybrid" else "decision", slots=4)
         elif status == 501:
             raise Unsupported("the model has no decision metadata, so the build's /v1/systemone is off")
-        return SystemOne(server.endpoint, server.tolerance if server.model and server.model.is_probe else tolerance.UNKNOWN_SERVER)
+        return SystemOne(
+            server.endpoint, server.tolerance if server.model and server.model.is_probe else tolerance.UNKNOWN_SERVER
+        )
 
     def command(self, flags: Flags, *files: Path, model: Model | None = None, on_gpu: bool = True) -> Command:
         build = self.build
@@ -80,7 +82,9 @@ class Engine(Target):
         if launch and (launch.kv_type or launch.flash_attention is not None):
             return tolerance.measure(server)
         if self.context.measured_tolerance is None:
-            self.context.measured_tolerance = tolerance.measure(self.server() if launch and launch.speculation else server)
+            self.context.measured_tolerance = tolerance.measure(
+                self.server() if launch and launch.speculation else server
+            )
         return self.context.measured_tolerance
 
     def start(self, launch: Launch, port: int = 0) -> Endpoint:
@@ -97,7 +101,9 @@ class Engine(Target):
                     raise
                 self.server()  # if the plain server does not start either, that is the news
                 if UNKNOWN_ARCHITECTURE.search(failure.log):
-                    raise Unsupported(f"this build does not know the {launch.model.architecture} architecture") from None
+                    raise Unsupported(
+                        f"this build does not know the {launch.model.architecture} architecture"
+                    ) from None
                 if not (said := re.search(f".*({REFUSED_FLAG.pattern}).*", failure.log, re.I)):
                     raise Crashed(str(failure)) from None
                 refusal = said.group().strip()

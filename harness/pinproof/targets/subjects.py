@@ -137,4 +137,6 @@ class Ik(SubjectTarget):
         chosen = self.context.model(model, default="hybrid")
         if mtp and not chosen.has_next_n:
             raise Unsupported(f"{chosen.path.name} has no NextN layer, so it cannot do MTP")
-        return self.context.pool.get((self, chosen), lambda: IkDriver(self.start(chosen), self._tolerance(chosen)), private)
+        return self.context.pool.get(
+            (self, chosen), lambda: IkDriver(self.start(chosen), self._tolerance(chosen)), private
+        )

@@ -36,7 +36,9 @@ def measure(server: LlamaServer) -> float:
         for index in range(2, len(stepwise.candidates), 2):
             batched = server.complete(prompt + stepwise.tokens[:index], 1, cache_prompt=False).candidates
             best = list(stepwise.candidates[index].items())[:3]
-            noise = max([noise, *(abs(value - step[token]) for step in batched for token, value in best if token in step)])
+            noise = max(
+                [noise, *(abs(value - step[token]) for step in batched for token, value in best if token in step)]
+            )
     return round(min(max(_SAFETY * noise, _FLOOR), _CEILING), 3)
 
 

@@ -12,7 +12,9 @@ from pinproof.files import parse_json, suggestion
 from pinproof.relay import Request, Response, forward, json_response
 from pinproof.traces.store import CHAT, COMPLETION, SYSTEMONE, Json, Recorded, as_exchange, objects, route_of
 
-_CREDENTIAL_KEY = re.compile(r"(x[-_]?)?(api[-_]?key|(access|auth|hf)[-_]?token)|authorization|password|secret|token", re.I)
+_CREDENTIAL_KEY = re.compile(
+    r"(x[-_]?)?(api[-_]?key|(access|auth|hf)[-_]?token)|authorization|password|secret|token", re.I
+)
 _CREDENTIAL_HEADER = re.compile(r"authorization|api-?key|token|cookie|secret", re.I)
 # These differ from run to run and from machine to machine, and would bury a diff.
 _VOLATILE = {"generation_settings", "prompt", "id", "created", "model", "system_fingerprint", "id_slot", "__verbose"}
@@ -57,14 +59,18 @@ def _secrets(request: Request) -> list[str]:
     return [word for value in values for word in re.split(r"[\s;=]+", value)]
 
 
-def recording(upstream: Callable[[str], str], keep: Callable[[Recorded, Request], None]) -> Callable[[Request], Response]:
+def recording(
+    upstream: Callable[[str], str], keep: Callable[[Recorded, Request], None]
+) -> Callable[[Request], Response]:
     """A relay's behaviour that passes everything through, and keeps each whole exchange on a known route."""
 
     def behaviour(request: Request) -> Response:
         try:
             response = forward(upstream(request.path), request)
         except (OSError, http.client.HTTPException) as error:
-            return json_response({"error": {"code": 502, "message": f"pinproof record: the upstream failed: {error}"}}, 502)
+            return json_response(
+                {"error": {"code": 502, "message": f"pinproof record: the upstream failed: {error}"}}, 502
+            )
         route, sent = route_of(request.path), request.json
         # A refused key, a busy server and a rate limit say nothing of the build.
         if not route or not isinstance(sent, dict) or response.status in (401, 403, 429, 503):

@@ -111,7 +111,9 @@ def replay_generations(server: LlamaServer, path: Path) -> Json:
     if not counts["replayed"]:
         raise Unsupported(f"{path.name} holds no /completion or chat exchange")
     if counts["ties"] > max(FREE_TIES, counts["compared"] // 2):
-        raise Inconclusive(f"{counts['ties']} of {counts['compared']} replies parted at a tie: too many to verify anything")
+        raise Inconclusive(
+            f"{counts['ties']} of {counts['compared']} replies parted at a tie: too many to verify anything"
+        )
     return counts
 
 
@@ -134,7 +136,9 @@ def _compare_generation(server: LlamaServer, old: Recorded, new: Recorded, count
         counts["ties"] += 1
         journal.note_rounding(f"{old.where.rpartition('/')[2]}: {change}, at a margin of {margin:.4f} nats")
     elif (now.stop, now.tool_calls) != (was.stop or now.stop, was.tool_calls):
-        raise Violation(f"the reply ends with {now.stop} {now.tool_calls}, but {was.stop} {was.tool_calls} was recorded")
+        raise Violation(
+            f"the reply ends with {now.stop} {now.tool_calls}, but {was.stop} {was.tool_calls} was recorded"
+        )
 
 
 def _margin_at_parting(server: LlamaServer, old: Recorded, recorded: str) -> float | None:
@@ -150,7 +154,8 @@ def _margin_at_parting(server: LlamaServer, old: Recorded, recorded: str) -> flo
             staying = [
                 abs(step["logprob"] - rival["logprob"])
                 for rival in ranked
-                if rival["id"] != step["id"] and (rest.startswith(bytes(rival["bytes"])) if rival["bytes"] else not rest)
+                if rival["id"] != step["id"]
+                and (rest.startswith(bytes(rival["bytes"])) if rival["bytes"] else not rest)
             ]
             if not rest.startswith(piece) or (rest and not piece):
                 return min(staying, default=None)
@@ -221,7 +226,9 @@ def replay_append_only_runs(server: LlamaServer, path: Path) -> list[list[int]]:
             if len(plotted) < _MAX_PLOTTED:
                 plotted.append([len(after), cached or 0])
             if cached is None or cached < shared:
-                raise Violation(f"cache_n is {cached}, but {shared} of {len(after)} prompt tokens were already in the cache")
+                raise Violation(
+                    f"cache_n is {cached}, but {shared} of {len(after)} prompt tokens were already in the cache"
+                )
     if not plotted:
         raise Unsupported(f"{path.name} holds no append-only run")
     return plotted

@@ -39,7 +39,9 @@ def parse_grammar(text: str, source: str = "grammar") -> Grammar:
         raise GrammarError(f"{source}:1:1: there is no rule named root")
     short = shortest(grammar)
     try:
-        graphlib.TopologicalSorter({name: set(_leftmost(rule, short)) for name, rule in grammar.rules.items()}).prepare()
+        graphlib.TopologicalSorter(
+            {name: set(_leftmost(rule, short)) for name, rule in grammar.rules.items()}
+        ).prepare()
     except graphlib.CycleError as cycle:
         names = cycle.args[1][::-1]
         place = grammar.where(grammar.offsets[names[0]])

@@ -112,7 +112,9 @@ def smallest(grammar: Grammar, is_bad: Callable[[str], object], examples: int = 
         if examples:
             strategy = derivations(grammar)
             found.append(
-                hypothesis.find(strategy, lambda text: bool(is_bad(text)), settings=settings, random=random.Random(seed))
+                hypothesis.find(
+                    strategy, lambda text: bool(is_bad(text)), settings=settings, random=random.Random(seed)
+                )
             )
     except NoSuchExample:
         pass

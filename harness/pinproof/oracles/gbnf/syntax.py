@@ -124,7 +124,9 @@ class _Parser:
 
     def unexpected(self, wanted: str) -> NoReturn:
         hints = {"_": "; a rule name has only letters, digits and -", "|": "; put | at the end of the line before"}
-        self.fail(f"expected {wanted}, found {repr(self.peek()) if self.peek() else 'the end'}{hints.get(self.peek(), '')}")
+        self.fail(
+            f"expected {wanted}, found {repr(self.peek()) if self.peek() else 'the end'}{hints.get(self.peek(), '')}"
+        )
 
     def rules(self) -> Grammar:
         while self.take(_SPACE[True]) and self.peek():

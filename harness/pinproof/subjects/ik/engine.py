@@ -52,7 +52,9 @@ class Engine:
     def text(self, tokens: Sequence[int]) -> str:
         piece, data = self.ffi.new("char[]", 4096), b""
         for token in tokens:
-            data += self.ffi.unpack(piece, self.lib.llama_token_to_piece(self.model, token, piece, len(piece), 0, False))
+            data += self.ffi.unpack(
+                piece, self.lib.llama_token_to_piece(self.model, token, piece, len(piece), 0, False)
+            )
         return data.decode(errors="replace")
 
     def is_end(self, token: int) -> bool:
@@ -110,7 +112,9 @@ class Context:
 
     def mtp_init(self, mtp: MtpOptions, null: Collection[str] = ()) -> bool:
         pointers = self._pointers(null, model=self._engine.model, ctx=self._pointer, cparams=self._options)
-        self.handle = self._lib.ik_llama_rs_mtp_init(*pointers, mtp.n_max, mtp.n_min, mtp.p_min, mtp.mtp_heads, mtp.temp)
+        self.handle = self._lib.ik_llama_rs_mtp_init(
+            *pointers, mtp.n_max, mtp.n_min, mtp.p_min, mtp.mtp_heads, mtp.temp
+        )
         return bool(self.handle)
 
     def mtp_begin(self, prompt: list[int], null: Collection[str] = ()) -> int:

@@ -35,7 +35,9 @@ def routes(judge: Judge, name: str, model: Path, engine: str, api_key: str) -> R
     def models(request: Request) -> dict[str, Any]:
         authorize(request)
         entries = {name: f"{model.name} on {engine}", "jev-latest": f"Alias of {name}"}
-        return {"models": [{"name": key, "description": text, "release_date": started} for key, text in entries.items()]}
+        return {
+            "models": [{"name": key, "description": text, "release_date": started} for key, text in entries.items()]
+        }
 
     def health(request: Request) -> dict[str, Any]:
         files = {model.name: checksum}
