@@ -1,15 +1,17 @@
 """pins.toml: what a project has pinned."""
 
 import re
+import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pinproof import resources
 from pinproof.errors import BadInput
-from pinproof.files import TomlFile, check_format, user_path
+from pinproof.files import TomlFile, check_format, read_text, user_path
 from pinproof.pins.install import PIN_KINDS, check_kind
 from pinproof.pins.pin import Pin, parse_pin
+from pinproof.pins.source import git_bytes
 
 FORMAT = 1
 _SETTINGS = ("model", "draft_model", "traces", "client", "server_args")
@@ -28,9 +30,14 @@ def find_pins(explicit: str | None = None) -> Path:
     return local if local.exists() or local.is_symlink() else resources.PINS
 
 
-def load_pins(path: Path, device: str = "cpu", text: str | None = None) -> Pins:
-    """Read the file, or `text` as if it were there. Relative paths start from its folder."""
-    file = TomlFile(path, text)
+def load_pins(path: Path, device: str = "cpu", revision: str = "") -> Pins:
+    """Read the file, as it is or as it was at a git revision. Relative paths start from its folder."""
+    if revision:
+        with tempfile.NamedTemporaryFile(prefix="pinproof-") as copy:
+            Path(copy.name).write_bytes(git_bytes(path.parent, "show", f"{revision}:./{path.name}"))
+            file = TomlFile(f"{revision[:12]}:{path.name}", read_text(Path(copy.name)))
+    else:
+        file = TomlFile(path)
     check_format(file.data.get("format", FORMAT), FORMAT, file.where("format"))
     file.check_keys(file.data, ["format", *PIN_KINDS, *_SETTINGS, "cuda"])
     cuda = file.data.get("cuda", {})

@@ -2,13 +2,16 @@
 
 from pinproof.checks.assertions import (
     assert_drafts_went_both_ways,
+    assert_refused,
     assert_reused,
     assert_same_answers,
     assert_same_prediction,
     engaged,
+    or_400,
+    unless_refused,
 )
 from pinproof.checks.golden import steps_of
-from pinproof.checks.search import ServerMachine, given, run_machine
+from pinproof.checks.search import ServerMachine, given, run_machine, search_grammar
 from pinproof.checks.strategies import goals, prose, questions, seeds, states, temperatures
 from pinproof.clients.ik import IkDriver
 from pinproof.clients.llama import Completion, LlamaServer
@@ -39,6 +42,7 @@ __all__ = [
     "assert_device_error",
     "assert_drafts_went_both_ways",
     "assert_in_grammar",
+    "assert_refused",
     "assert_reused",
     "assert_same_answers",
     "assert_same_prediction",
@@ -46,13 +50,16 @@ __all__ = [
     "engaged",
     "given",
     "goals",
+    "or_400",
     "parse_grammar",
     "prose",
     "questions",
     "run_machine",
+    "search_grammar",
     "seeds",
     "states",
     "steps_of",
     "temperatures",
+    "unless_refused",
     "want",
 ]

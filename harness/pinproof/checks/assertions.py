@@ -1,13 +1,15 @@
 """The assertions that checks share. Each names the first difference, both sides and the tolerance."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pinproof.clients.ik import Generation
 from pinproof.clients.journal import journal
 from pinproof.clients.llama import Completion
 from pinproof.clients.systemone import Judgement
-from pinproof.errors import Inconclusive, Violation
+from pinproof.errors import Inconclusive, Refused, Unsupported, Violation
 from pinproof.oracles import systemone
 from pinproof.oracles.prediction import Comparison, Prediction, compare
 
@@ -28,6 +30,43 @@ def assert_same_prediction(actual: Prediction, *, reference: Prediction, toleran
             f"token {tie.index} is {tie.actual}, not {tie.expected}, at a margin of {tie.margin:.4f} nats"
         )
     return result
+
+
+@contextmanager
+def assert_refused(what: str, *, status: int | range, saying: str = "") -> Iterator[None]:
+    """The request in the block gets that status, with a message that matches `saying`."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in (status if isinstance(status, range) else [status]):
+            raise Violation(f"{what} got the wrong status: {refusal}") from None
+        if not re.search(saying, str(refusal.body)):
+            raise Violation(f"{what} got an error that does not name the cause: {refusal}") from None
+    else:
+        raise Violation(f"{what} got an answer, not an error")
+
+
+@contextmanager
+def or_400() -> Iterator[None]:
+    """The block's assertions hold, or else its request is refused with 400: both are right."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status != 400:
+            raise
+
+
+@contextmanager
+def unless_refused(status: int = 400) -> Iterator[None]:
+    """A build that refuses the block's request lacks the feature. `diff` still shows when one starts to."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status != status:
+            raise
+        raise Unsupported(f"this build refuses the request: {refusal}") from None
 
 
 def assert_reused(completion: Completion, *, at_least: int, at_most: int) -> None:

@@ -1,6 +1,7 @@
 """Golden traces: syrupy snapshots that all builds and targets share, in which floats may differ by rounding."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ class Golden:
             def read_snapshot_data_from_location(self, **_: Any) -> str | None:
                 return read_text(path) if path.exists() else None
 
+        # Goldens are named for what they hold, not for one check, and syrupy would warn of that.
+        warnings.filterwarnings("ignore", r"\s*Can not relate snapshot")
         if self._snapshot.use_extension(Trace) != trace:
             if not drift:
                 raise CannotVerify(f"cannot write the golden trace {path}")

@@ -20,6 +20,8 @@ from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
 from pinproof.clients.journal import Exchange, journal
 from pinproof.errors import Crashed, Hung
+from pinproof.oracles.gbnf.analysis import parse_grammar
+from pinproof.oracles.gbnf.derive import smallest
 
 
 @dataclass
@@ -98,14 +100,14 @@ def given(
 
     def decorate(check: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(check)
-        def run(**fixtures: Any) -> None:
+        def run(*instance: Any, **fixtures: Any) -> None:
             __tracebackhide__ = True
             search = _Search()
 
             def example(drawn: dict[str, Any]) -> None:
                 search.begin_example()
                 try:
-                    check(**fixtures, **drawn)
+                    check(*instance, **fixtures, **drawn)
                 except UnsatisfiedAssumption:
                     raise
                 except Exception as failure:
@@ -133,11 +135,20 @@ class ServerMachine(RuleBasedStateMachine):
         super().__init__()
         self.history: list[str] = []
 
+    def settle(self) -> None:
+        """Runs after each history that has not failed yet."""
+
     def teardown(self) -> None:
-        failure = sys.exception()
-        if isinstance(failure, Exception) and not isinstance(failure, hypothesis.errors.HypothesisException):
-            failure.add_note(f"example: {', '.join(self.history)}")
-            self.search.record(failure)
+        try:
+            if (failure := sys.exception()) is None:
+                self.settle()
+        except Exception as late:
+            failure = late
+            raise
+        finally:
+            if isinstance(failure, Exception) and not isinstance(failure, hypothesis.errors.HypothesisException):
+                failure.add_note(f"example: {', '.join(self.history)}")
+                self.search.record(failure)
 
 
 def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int) -> None:
@@ -151,6 +162,12 @@ def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int)
         machine.search = search
         return machine
 
-    search.run(
-        lambda settings: run_state_machine_as_test(factory, settings=settings), examples, stateful_step_count=steps
-    )  # type: ignore[no-untyped-call]
+    def explore(settings: hypothesis.settings) -> None:
+        run_state_machine_as_test(factory, settings=settings)  # type: ignore[no-untyped-call]
+
+    search.run(explore, examples, stateful_step_count=steps)
+
+
+def search_grammar(gbnf: str, is_bad: Callable[[str], object], examples: int = 60) -> str | None:
+    """The smallest string of the grammar for which `is_bad` is true, if the search finds one."""
+    return smallest(parse_grammar(gbnf), is_bad, examples * budget.scale, budget.check_seed)

@@ -1,14 +1,30 @@
 """Hypothesis strategies for prompts and questions. They draw words, so that a real model is at home too."""
 
+import random
 from typing import Any
 
 from hypothesis import strategies as st
+
+from pinproof.clients.llama import LlamaServer
 
 _SENTENCE = (
     "the ferry left a quiet harbour before dawn, while seven old sailors counted nets and argued about weather; "
     "nobody on board knew why their engine (built in 1962) kept running. Was it luck? Zinc, oil + Quick Work!"
 )
 WORDS = _SENTENCE.split()
+GOLDEN_MTP_PROMPT = "Log 161. The ferry left"  # chosen so that every step has a wide margin on the hybrid probe
+
+
+def filler(server: LlamaServer, length: int) -> list[int]:
+    """A prompt of exactly `length` tokens: always the same one, and with no period."""
+    words = random.Random(0).choices(WORDS, k=length)
+    return server.tokenize(" ".join(words), start=True)[:length]
+
+
+def shortest_utf8(server: LlamaServer) -> list[list[int]]:
+    """A logit bias under which a probe, like a trained model, writes no character in an overlong encoding."""
+    is_probe = server.model and server.model.is_probe
+    return [[lead, -30 if lead < 0xF0 else -60] for lead in range(0xE0, 0x100)] if is_probe else []
 
 
 def prose(min_words: int = 2, max_words: int = 12) -> st.SearchStrategy[str]:

@@ -16,6 +16,14 @@ from pinproof.errors import CannotVerify, Crashed, Hung, Refused, Violation
 from pinproof.models.probes import Model
 from pinproof.runtime.instance import Command, Instance, describe_exit, log_tail
 
+# Where the key of an attached server comes from. No server is sent another's.
+KEY_VARIABLES = {
+    "llama": "LLAMA_API_KEY",
+    "ik": "LLAMA_API_KEY",
+    "jev": "JEV_API_KEY",
+    "reference": "JEV_REFERENCE_API_KEY",
+}
+
 
 @cache
 def _http(secure: bool, keep_alive: bool) -> httpx.Client:
@@ -100,7 +108,7 @@ class Endpoint:
                     raise httpx.ReadTimeout("the reply drips")
         exchange.reply = bytes(received)
         if response.status_code in (401, 403) and self.instance.runtime == "url" and not headers:
-            variable = "JEV_API_KEY" if self.name == "jev" else "LLAMA_API_KEY"
+            variable = KEY_VARIABLES[self.name]
             raise CannotVerify(f"{self.url} answers HTTP {response.status_code}; put its key in {variable}")
         return Reply(response.status_code, response.headers, exchange.reply)
 

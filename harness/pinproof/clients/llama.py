@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from pinproof.clients.endpoint import Endpoint, reading, stream_events
-from pinproof.errors import Violation
+from pinproof.errors import Refused, Violation
 from pinproof.models import vocabulary
 from pinproof.oracles.prediction import CANDIDATES, Prediction
 
@@ -112,6 +112,26 @@ class LlamaServer:
             raise Violation(f"cache_prompt is false, yet {result.cached_tokens} tokens were reused")
         result.source, result.tolerance = "the cold run", self.tolerance
         return result
+
+    def stepwise(self, prompt: list[int], max_tokens: int) -> Prediction:
+        """Greedy generation by one request for each token, which leaves speculation nothing to do."""
+        steps: list[Completion] = []
+        while len(steps) < max_tokens and not (steps and steps[-1].stop == "eos"):
+            steps.append(self.complete(prompt + [step.tokens[0] for step in steps], 1))
+        tokens, text = [step.tokens[0] for step in steps], "".join(step.text for step in steps)
+        candidates = [step.candidates[0] if step.candidates else {} for step in steps]
+        ending = steps[-1].stop, len(prompt), len(tokens)
+        return Prediction(tokens, candidates, text, *ending, source="the stepwise run", tolerance=self.tolerance)
+
+    def must_refuse(self, what: str, prompt: Prompt, **fields: Any) -> None:
+        """The request gets HTTP 400."""
+        try:
+            reply = self.complete(prompt, 8, **fields)
+        except Refused as refusal:
+            if refusal.status != 400:
+                raise Violation(f"{what} should get HTTP 400, but got {refusal}") from None
+        else:
+            raise Violation(f"{what} was silently dropped: HTTP 200 with the unconstrained text {reply.text!r}")
 
     def stream(self, prompt: Prompt, max_tokens: int = 12, **fields: Any) -> list[dict[str, Any]]:
         body = self.request(prompt, max_tokens, stream=True, **fields)

@@ -1,5 +1,7 @@
 """A /v1/systemone server: our proxy, llama-server's own route, or anybody's."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +26,11 @@ class SystemOne:
     @staticmethod
     def request(state: Any, questions: dict[str, Any]) -> dict[str, Any]:
         return {"model": "jev-latest", "state": state, "questions": questions}
+
+    def ask_together(self, requests: Sequence[tuple[Any, dict[str, Any]]]) -> list[Judgement]:
+        """Each (state, questions) from a client of its own, all at once."""
+        with ThreadPoolExecutor(len(requests)) as clients:
+            return list(clients.map(lambda request: self.ask(*request), requests))
 
     def ask(self, state: Any, questions: dict[str, Any]) -> Judgement:
         reply = self.endpoint.send("POST", "/v1/systemone", self.request(state, questions)).accepted()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pinproof.errors import BadInput, Unsupported
 from pinproof.files import suggestion
-from pinproof.models import weights
+from pinproof.models import vocabulary, weights
 from pinproof.models.reference import Reference
 from pinproof.models.scripted import scripted
 from pinproof.models.writer import write_adapter, write_gguf
@@ -72,6 +72,20 @@ def probe(name: str) -> Model:
     recipe = digest([Path(__file__).with_name(source).read_text() for source in _RECIPE])
     entry = cached(f"models/{name}-{recipe[:8]}", make)
     return Model(name, entry.path / file_name, is_probe=True, **entry.facts)
+
+
+def probe_with_tokens(*texts: str) -> tuple[Model, list[int]]:
+    """The attention probe with these texts as tokens, and their ids, so that a logit bias can make it write them."""
+    extra = [text for text in dict.fromkeys(texts) if text.encode() not in vocabulary.PIECES]
+    ids = {text: vocabulary.SIZE - len(extra) + index for index, text in enumerate(extra)}
+
+    def make(folder: Path) -> dict[str, object]:
+        write_gguf(folder / "pinproof-tokens.gguf", weights.attention(), extra=extra)
+        return {"sha256": sha256_of(folder / "pinproof-tokens.gguf")}
+
+    entry = cached(f"models/tokens-{digest(extra, probe('attention').sha256)[:8]}", make)
+    model = Model("tokens", entry.path / "pinproof-tokens.gguf", entry.facts["sha256"], True, "llama")
+    return model, [ids[text] if text in ids else vocabulary.token_id(text) for text in texts]
 
 
 def probe_named_by(path: str) -> Model | None:

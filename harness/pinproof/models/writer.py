@@ -1,5 +1,6 @@
 """Writes a probe network as a GGUF."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import gguf
@@ -13,7 +14,10 @@ from pinproof.models.weights import FEED_FORWARD, RMS_EPSILON, Network
 _DECISION_TEMPLATE = "<s><evidence>\n{{ state }}\n</evidence>\n\nQuestion: {{ instructions }}\nAnswer:"
 
 
-def write_gguf(path: Path, network: Network, precision: str = "f32", decision: bool = False) -> None:
+def write_gguf(
+    path: Path, network: Network, precision: str = "f32", decision: bool = False, extra: Sequence[str] = ()
+) -> None:
+    """`extra` are texts for the last, unused tokens of the vocabulary."""
     writer = gguf.GGUFWriter(path, network.architecture)
     writer.add_name(path.stem)
     metadata = {
@@ -36,7 +40,7 @@ def write_gguf(path: Path, network: Network, precision: str = "f32", decision: b
         writer.add_key_value(f"{network.architecture}.{key}", value, kind)
     if decision:
         writer.add_string("tokenizer.chat_template.systemone", _DECISION_TEMPLATE)
-    _add_vocabulary(writer)
+    _add_vocabulary(writer, [*vocabulary.PIECES[: vocabulary.SIZE - len(extra)], *map(str.encode, extra)])
     for name, values in network.tensors.items():
         stored, stored_type = encode(name, values, precision)
         writer.add_tensor(name, stored, raw_dtype=stored_type)
@@ -62,7 +66,7 @@ def finish(writer: gguf.GGUFWriter) -> None:
     writer.close()
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter) -> None:
+def _add_vocabulary(writer: gguf.GGUFWriter, pieces: list[bytes]) -> None:
     letters = gguf.vocab.bytes_to_unicode()
 
     def spell(piece: bytes) -> str:
@@ -75,7 +79,7 @@ def _add_vocabulary(writer: gguf.GGUFWriter) -> None:
         kinds[vocabulary.token_id(text)] = gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("qwen2")
-    writer.add_token_list([spell(piece) for piece in vocabulary.PIECES])
+    writer.add_token_list([spell(piece) for piece in pieces])
     writer.add_token_types(kinds)
     writer.add_token_merges([f"{spell(left.encode())} {spell(right.encode())}" for left, right in vocabulary.MERGES])
     writer.add_bos_token_id(vocabulary.BOS)

@@ -1,5 +1,6 @@
 """The per-user cache. An entry is made under a lock, counts once its manifest is written, and is verified on use."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -8,8 +9,9 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import filelock
 import platformdirs
@@ -62,6 +64,26 @@ def locked(name: str) -> Iterator[None]:
         lock.release()
 
 
+@cache
+def _mark_in_use(root: Path) -> IO[str]:
+    """A shared lock, held until this process ends, so that `pinproof clean` takes nothing from under a run."""
+    marker = (root / "locks" / "in-use").open("a")
+    fcntl.flock(marker, fcntl.LOCK_SH)
+    return marker
+
+
+@contextmanager
+def unused() -> Iterator[None]:
+    """Keeps runs out of the cache for the length of the block."""
+    (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
+    with (cache_root() / "locks" / "in-use").open("a") as marker:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CannotVerify(f"another run is using {cache_root()}, so nothing was freed") from None
+        yield
+
+
 def is_cached(name: str) -> bool:
     return (cache_root() / name / MANIFEST).is_file()
 
@@ -70,6 +92,7 @@ def cached(name: str, make: Callable[[Path], dict[str, Any] | None]) -> Entry:
     """The entry `name`, made by `make(folder)` if it is missing or damaged. What `make` returns is kept as facts."""
     path = cache_root() / name
     with locked(name):
+        _mark_in_use(cache_root())
         if is_cached(name):
             try:
                 return Entry(path, _verified_facts(path))

@@ -28,12 +28,18 @@ _NOT_SOURCE = {".git", "node_modules", "__pycache__", ".venv", ".cache"}
 
 
 def git(repository: Path | str, *arguments: str) -> str:
+    return git_bytes(repository, *arguments).decode(errors="replace")
+
+
+def git_bytes(repository: Path | str, *arguments: str) -> bytes:
     try:
-        done = subprocess.run(["git", "-C", str(repository), *arguments], capture_output=True, text=True)
+        done = subprocess.run(["git", "-C", str(repository), *arguments], capture_output=True)
     except FileNotFoundError:
         raise CannotVerify("git is not installed") from None
     if done.returncode:
-        raise BadInput(f"git {' '.join(arguments)} failed in {repository}: {done.stderr.strip()}")
+        raise BadInput(
+            f"git {' '.join(arguments)} failed in {repository}: {done.stderr.decode(errors='replace').strip()}"
+        )
     return done.stdout
 
 

@@ -150,4 +150,7 @@ def _launch_text(side: str, result: Json) -> str:
 
 
 def speed_text(case: Json) -> str:
-    return f"{case['name']}: {case['ratio']:.2f} ({case['low']:.2f} to {case['high']:.2f}){' SLOWER' if case['slower'] else ''}"
+    if "skipped" in case:
+        return f"{case['name']}: not timed: {case['skipped']}"
+    verdict = " SLOWER" if case["slower"] else "" if case["decided"] else ", too noisy to tell"
+    return f"{case['name']}: {case['ratio']:.2f} ({case['low']:.2f} to {case['high']:.2f}){verdict}"

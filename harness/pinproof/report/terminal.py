@@ -1,5 +1,6 @@
 """Reports for a terminal."""
 
+import string
 import textwrap
 from collections import Counter, defaultdict
 
@@ -69,6 +70,9 @@ def check_text(report: Json, details: bool = True) -> str:
     if ties := sum(len(check.get("evidence", {}).get("rounding", ())) for check in checks):
         parts.append(f"rounding: {plural(ties, 'near-tie')} went the other way")
     parts += [_study_text(check["evidence"]["study"]) for check in checks if "study" in check.get("evidence", {})]
+    if timed := [(check["id"], check["evidence"]["speed"]) for check in checks if "speed" in check.get("evidence", {})]:
+        rows = [[name, *(f"{key} {value:g}" for key, value in figures.items()), ""][:5] for name, figures in timed]
+        parts.append(table(rows))
     if checks:
         parts.append(table(promise_rows(report)))
     parts.append("\n".join([check_headline(report), *(f"  {reason}" for reason in report["reasons"])]))
@@ -77,6 +81,29 @@ def check_text(report: Json, details: bool = True) -> str:
 
 def _study_text(study: Json) -> str:
     return "agreement study:\n" + _indented(table([[key, f"{value:g}"] for key, value in study.items()]))
+
+
+def selftest_text(report: Json) -> str:
+    """For each promise, a matrix with a row for each check and a lettered column for each mutant."""
+    parts = []
+    for promise in dict.fromkeys(mutant["promise"] for mutant in report["mutants"]):
+        columns = dict(
+            zip(string.ascii_letters, (m for m in report["mutants"] if m["promise"] == promise), strict=False)
+        )
+        lines = [f"{promise}:"]
+        lines += [
+            f"  {key} {each['name']}{'' if each['caught_by'] else ': NOT CAUGHT'}" for key, each in columns.items()
+        ]
+        lines.append(f"  {' '.join(columns)}")
+        for check in sorted({check for mutant in columns.values() for check in mutant["caught_by"]}):
+            marks = ("X" if check in mutant["caught_by"] else "." for mutant in columns.values())
+            lines.append(f"  {' '.join(marks)}  {check}")
+        parts.append("\n".join(lines))
+    if report["never_failed"]:
+        parts.append("\n  ".join(["no mutant fails:", *report["never_failed"]]))
+    caught = sum(bool(mutant["caught_by"]) for mutant in report["mutants"])
+    verdict = f"{VERDICTS[report['exit_status']]}: {caught} of {plural(len(report['mutants']), 'mutant')} caught"
+    return printable("\n\n".join([*parts, "\n  ".join([verdict, *report["reasons"]])]))
 
 
 def diff_text(diff: Json) -> str:

@@ -71,7 +71,7 @@ class DockerEngine:
         else:
             files = {inside: path for group in groups for inside, path in group.items()}
             settings["mounts"] = [Mount(inside, str(path), "bind", read_only=True) for inside, path in files.items()]
-            settings["ports"] = {f"{INNER_PORT}/tcp": ("127.0.0.1", command.port and free_port(command.port) or None)}
+            settings["ports"] = {f"{INNER_PORT}/tcp": ("127.0.0.1", (command.port and free_port(command.port)) or None)}
         return settings | {
             "command": command.filled_in("127.0.0.1" if self.remote else "0.0.0.0", INNER_PORT, "/tmp"),
             "environment": environment,

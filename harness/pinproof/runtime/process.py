@@ -41,12 +41,12 @@ class Process(Instance):
         reaper.watch("folder", self._scratch)
         # llama-server reads options from LLAMA_* variables, which a container would not see either.
         environment = {key: value for key, value in os.environ.items() if not key.startswith(("LLAMA_", "JEV_"))}
-        environment |= command.environment
         if command.libraries:
             inherited = filter(None, [environment.get("LD_LIBRARY_PATH")])
             environment["LD_LIBRARY_PATH"] = ":".join([*map(str, command.libraries), *inherited])
         if command.gpus or command.gpus is None:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(command.gpus or ())
+        environment |= command.environment
         argv = command.filled_in("127.0.0.1", port, str(self._scratch))
         with (self._scratch / "server.log").open("wb") as log:
             try:

@@ -15,12 +15,15 @@ from pinproof.clients.llama import LlamaServer
 from pinproof.clients.systemone import SystemOne
 from pinproof.errors import Unsupported
 from pinproof.files import read_text
+from pinproof.pins.pin import parse_pin
 from pinproof.session.runner import RUNNER
 from pinproof.session.stage import Stage
+from pinproof.speed.bench import Bench
 from pinproof.targets.base import Target
 from pinproof.targets.engine import Engine
 from pinproof.targets.llmos import ClientRig
 from pinproof.targets.subjects import Ik, Jev
+from pinproof.targets.tolerance import UNKNOWN_SERVER
 
 
 @pytest.fixture
@@ -77,6 +80,13 @@ def judge(pinproof_target: Jev | Engine) -> Callable[[str | None], SystemOne]:
 
 
 @pytest.fixture
+def reference(stage: Stage) -> SystemOne:
+    """The /v1/systemone server that --reference names."""
+    endpoint = stage.context.attach("reference", parse_pin(stage.plan.values.reference).value)
+    return SystemOne(endpoint, UNKNOWN_SERVER)
+
+
+@pytest.fixture
 def llmos(engine: Engine, stage: Stage) -> Iterator[Callable[..., ClientRig]]:
     """`llmos(server, **constructor_options)` is the client under test, pointed at that server."""
     rigs: list[ClientRig] = []
@@ -112,6 +122,12 @@ def golden(request: pytest.FixtureRequest, snapshot: SnapshotAssertion) -> Golde
     """`golden(name, trace)` compares with a stored trace; your own are kept in `goldens/` beside the test."""
     ours = request.path.resolve().is_relative_to(resources.SUITES)
     return Golden(snapshot, resources.GOLDENS if ours else request.path.parent / "goldens")
+
+
+@pytest.fixture
+def bench(request: pytest.FixtureRequest, stage: Stage) -> Bench:
+    """`bench(action, over=baseline)` records a time and a ratio."""
+    return Bench(request, seconds=10 if stage.plan.values.profile == "thorough" else 2)
 
 
 @pytest.fixture

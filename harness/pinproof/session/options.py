@@ -12,6 +12,7 @@ from pinproof.config import find_pins, load_pins
 from pinproof.errors import BadInput
 from pinproof.files import suggestion, user_path
 from pinproof.known import KnownFailure, load_known_failures
+from pinproof.oracles.agreement import parse_thresholds
 from pinproof.pins.install import PIN_KINDS, check_kind
 from pinproof.pins.pin import KINDS, Pin, parse_pin
 from pinproof.report.results import FOLDERS
@@ -45,6 +46,7 @@ CHECK_OPTIONS: Table = {
     "--fresh-servers": {"action": "store_true", "help": "start new servers for each check"},
     "--shard": {"metavar": "I/N", "help": "run the I-th of N parts; join them with `pinproof merge`"},
     "--mutant": {"metavar": "NAME", "help": "plant one of the selftest's faults"},
+    "--quiet": {"action": "store_true", "help": "show no results until the end"},
     "--checks-from": {"metavar": "FILE", "help": "run only the check ids listed there, one a line"},
 }
 REPORT_OPTIONS: Table = {
@@ -90,7 +92,7 @@ class Plan:
 
     def replay_command(self, target: str, check_id: str) -> str:
         owner = target if target in self.pins else "llama"
-        skip = ("--only", "--shard", "--checks-from", "--artifacts")
+        skip = ("--only", "--shard", "--checks-from", "--artifacts", "--quiet")
         flags = as_flags(self.values, COMMON_OPTIONS, CHECK_OPTIONS, skip=skip)
         return shlex.join(["pinproof", "check", f"--{owner}", str(self.pins[owner]), *flags, "-k", check_id])
 
@@ -113,6 +115,9 @@ def make_plan(values: argparse.Namespace) -> Plan:
             setattr(values, key, value)
     if values.reference:
         check_kind("jev", parse_pin(values.reference))
+    parse_thresholds(values.thresholds)
+    if values.thresholds and not values.reference:
+        raise BadInput("--thresholds gates the agreement study, which needs --reference")
     if values.request_timeout is not None and not 0 < values.request_timeout < 1e6:
         raise BadInput("--request-timeout must be a positive number of seconds")
     own = user_path(values.known_failures) if values.known_failures else _beside(path) / "known-failures.toml"

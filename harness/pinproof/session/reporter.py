@@ -52,7 +52,7 @@ class Reporter:
             return
         self._absorb(facts)
         self._checks.append(check := facts["result"])
-        if self._standalone and "refusal" not in facts:
+        if self._standalone and not self._values.quiet and "refusal" not in facts:
             self._show_progress(check)
         if self._values.json and time.monotonic() - self._saved > _SAVE_EVERY_SECONDS and "refusal" not in facts:
             self._saved = time.monotonic()

@@ -135,7 +135,7 @@ class Runner:
         strict = not (self.stage.context.own_model or self.stage.targets[check.target].attached)
         verdict = judge(error, self._listed(check), strict)
         result = self._result(check, verdict, error)
-        pool.end_check(suspect=verdict.outcome == "failed")
+        pool.end_check(suspect=verdict.outcome == "failed" and not self.values.mutant)
         report.outcome = {"passed": "passed", "known": "skipped", "unsupported": "skipped"}.get(
             verdict.outcome, "failed"
         )  # type: ignore[assignment]

@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from pinproof.errors import Unsupported
 from pinproof.faults.mutants import mutant_named
 from pinproof.files import user_path
 from pinproof.models.own import own_model
@@ -49,6 +50,13 @@ class Stage:
             self.targets["ik"] = (
                 Ik(pins["ik"], context) if pins["ik"].kind == "crate" else Engine("ik", pins["ik"], context)
             )
+
+    def proxy_on(self, engine: Engine) -> Jev:
+        """Our proxy on this engine's own libllama."""
+        jev = self.targets.get("jev")
+        if not (isinstance(jev, Jev) and jev.engine is engine):
+            raise Unsupported("our proxy does not run on this build")
+        return jev
 
     @cached_property
     def client_class(self) -> type:

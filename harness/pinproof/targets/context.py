@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from pinproof.clients.endpoint import Endpoint
+from pinproof.clients.endpoint import KEY_VARIABLES, Endpoint
 from pinproof.clients.journal import journal
 from pinproof.errors import Unsupported
 from pinproof.faults.mutant import Mutant
@@ -91,5 +91,5 @@ class Context:
         return endpoint
 
     def attach(self, target: str, url: str) -> Endpoint:
-        key = os.environ.get("JEV_API_KEY" if target == "jev" else "LLAMA_API_KEY", "")
+        key = os.environ.get(KEY_VARIABLES[target], "")
         return Endpoint(target, Attached(url), url, timeout=self.timeout or 600, api_key=key.strip())

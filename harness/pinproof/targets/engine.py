@@ -8,7 +8,7 @@ from typing import Any
 from pinproof.clients.endpoint import Endpoint
 from pinproof.clients.llama import LlamaServer
 from pinproof.clients.systemone import SystemOne
-from pinproof.errors import CannotVerify, Crashed, Refused, Unsupported
+from pinproof.errors import CannotVerify, Crashed, Refused, Unsupported, Violation
 from pinproof.models.probes import Model, probe, probe_named_by
 from pinproof.runtime.instance import HOST, PORT, SCRATCH, Command, StartFailed
 from pinproof.targets import tolerance
@@ -60,6 +60,21 @@ class Engine(Target):
         if self.attached:
             raise Unsupported("an attached server cannot be started with other flags")
         return self.context.launcher.run(self.command(flags))
+
+    def failed_start(self, *flags: str, hide_gpus: bool = False) -> tuple[int | None, str]:
+        """Exit code and log of a server that these flags must keep from starting."""
+        if self.attached:
+            raise Unsupported("an attached server cannot be started with other flags")
+        model = self.context.model(None)
+        line = ("-m", str(model.path), "--host", HOST, "--port", PORT, "-ngl", "99", *flags)
+        command = self.command(line, model.path, model=model)
+        if hide_gpus:  # the driver stays, so that the program still loads
+            command = replace(command, environment={**command.environment, "CUDA_VISIBLE_DEVICES": "-1"})
+        try:
+            self.context.serve(self.name, command, model).remove()
+        except StartFailed as failure:
+            return failure.exit_code, failure.log
+        raise Violation(f"the server started, although it was given {' '.join(flags)}")
 
     def _launch(self, name: str | None, options: dict[str, Any]) -> Launch:
         launch = Launch(self.context.model(name), **options)

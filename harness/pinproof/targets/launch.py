@@ -16,25 +16,29 @@ UNKNOWN_ARCHITECTURE = re.compile(r"unknown (model )?architecture", re.I)
 class Launch:
     model: Model
     context: int = 2048  # for each slot
-    slots: int = 1
+    slots: int | None = 1  # None leaves it to the build
     batch: int | None = None
     flash_attention: bool | None = None
     kv_type: str | None = None
     speculation: str | None = None  # mtp, draft or ngram
     draft_length: int = 3
     draft_model: Model | None = None
+    context_shift: bool = False
     flags: Flags = ()
     files: tuple[Path, ...] = ()  # that the flags name
     on_gpu: bool = True  # false keeps this server on the CPU in a CUDA run
 
     def spellings(self) -> list[Flags]:
-        fixed = ["-m", str(self.model.path), "-c", str(self.context * self.slots), "-np", str(self.slots)]
+        fixed = ["-m", str(self.model.path), "-c", str(self.context * (self.slots or 1))]
+        if self.slots:
+            fixed += ["-np", str(self.slots)]
         if self.batch:
             fixed += ["-b", str(self.batch), "-ub", str(self.batch // 2)]
         if self.kv_type:
             fixed += ["-ctk", self.kv_type, "-ctv", self.kv_type]
-        pairs = itertools.product(self._flash_attention(), self._speculation())
-        return [(*fixed, *flash, *speculation, *self.flags) for flash, speculation in pairs]
+        shift: list[Flags] = [("--context-shift",), ("--context-shift", "on"), ()] if self.context_shift else [()]
+        choices = itertools.product(self._flash_attention(), self._speculation(), shift)
+        return [(*fixed, *itertools.chain(*choice), *self.flags) for choice in choices]
 
     def _flash_attention(self) -> list[Flags]:
         if self.flash_attention is None:

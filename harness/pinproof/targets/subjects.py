@@ -1,6 +1,7 @@
 """Targets that run one of our subjects on a build's libraries: the jev proxy and the ik driver."""
 
 import re
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pinproof.clients.ik import IkDriver
 from pinproof.clients.systemone import SystemOne
 from pinproof.errors import CannotVerify, Crashed, Unsupported
 from pinproof.faults.mutant import GLUE, Mutant
+from pinproof.models import vocabulary
 from pinproof.models.probes import Model
 from pinproof.pins import conda
 from pinproof.pins.bindings import compile_binding
@@ -110,6 +112,15 @@ class Jev(SubjectTarget):
             return SystemOne(self.start_proxy(chosen, api_key=api_key), self._tolerance(chosen))
 
         return self.context.pool.get((self, chosen, api_key), start, private)
+
+    def tokenizer(self, model: str | None = None) -> tuple[str, Callable[[str], list[int]]]:
+        """The model's BOS text and tokenizer, from somewhere other than the proxy."""
+        if not self.engine:
+            raise Unsupported("the attached server's tokenizer is not known")
+        if self.context.model(model).is_probe:
+            return vocabulary.BOS_TEXT, vocabulary.tokenize
+        server = self.engine.server()
+        return str(server.properties.get("bos_token", "")), server.tokenize
 
     def start_proxy(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
         backends = str(self.build.server.parent) if self.build.server else "."

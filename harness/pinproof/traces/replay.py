@@ -97,7 +97,7 @@ def _overflowed(exchange: Recorded) -> bool:
     return exchange.status != 200 and "exceed_context_size" in str(exchange.response)
 
 
-def replay_generations(server: LlamaServer, path: Path) -> Json:
+def assert_generations_replay(server: LlamaServer, path: Path) -> Json:
     """Greedy replies must say the same; sampled ones are held to their status and prompt length."""
     counts = {"replayed": 0, "compared": 0, "ties": 0, "characters": 0}
     for old in read_exchanges(path):
@@ -167,7 +167,7 @@ def _margin_at_parting(server: LlamaServer, old: Recorded, recorded: str) -> flo
         return closest if said.text == recorded else None
 
 
-def replay_judgements(endpoint: Endpoint, path: Path, tolerance: float) -> Json:
+def assert_judgements_replay(endpoint: Endpoint, path: Path, tolerance: float) -> Json:
     replayed = 0
     for old in read_exchanges(path):
         if old.path != SYSTEMONE:
@@ -202,7 +202,7 @@ def _prompt_tokens(server: LlamaServer, exchange: Recorded) -> list[int] | None:
     return prompt if isinstance(prompt, list) and all(type(token) is int for token in prompt) else None
 
 
-def replay_append_only_runs(server: LlamaServer, path: Path) -> list[list[int]]:
+def assert_runs_reuse_the_cache(server: LlamaServer, path: Path) -> list[list[int]]:
     """Where a prompt is the one before with more added, but for a closing cue, their common tokens must be reused."""
     usable = (
         (exchange, _prompt_tokens(server, exchange))

@@ -1,14 +1,16 @@
 """Trace files: JSON Lines, a header and then one exchange a line. They are read and written a line at a time."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pinproof.errors import BadInput
-from pinproof.files import check_format, parse_json, read_lines, suggestion
+from pinproof.errors import BadInput, CannotVerify
+from pinproof.files import check_format, parse_json, read_lines, suggestion, write_text
 
 FORMAT = 1
 COMPLETION, CHAT, SYSTEMONE = ROUTES = ("/completion", "/v1/chat/completions", "/v1/systemone")
@@ -107,3 +109,31 @@ def as_exchange(where: str, value: Json) -> Recorded:
     if not re.fullmatch("[1-5][0-9][0-9]", status):
         raise BadInput(f"{where}: status must be an HTTP status")
     return Recorded(route, value["request"], int(status), value["response"], where)
+
+
+class Appender:
+    """A new trace that grows by whole lines, so that it can be read however the recording ends."""
+
+    def __init__(self, path: Path) -> None:
+        self.count = 0
+        self._path, self._lock, self._open = path, threading.Lock(), True
+
+    def append(self, exchange: Recorded, heading: Callable[[], str]) -> None:
+        with self._lock:
+            if not self._open:
+                return
+            if not self.count:
+                write_text(self._path, heading() + exchange.line())
+            else:
+                size = self._path.stat().st_size
+                try:
+                    with self._path.open("a", encoding="utf-8") as trace:
+                        trace.write(exchange.line())
+                except OSError as error:
+                    os.truncate(self._path, size)
+                    raise CannotVerify(f"cannot write {self._path}: {error.strerror}") from None
+            self.count += 1
+
+    def close(self) -> None:
+        with self._lock:
+            self._open = False

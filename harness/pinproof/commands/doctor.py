@@ -1,0 +1,105 @@
+"""`pinproof doctor`: what this machine lacks for these pins, and how to get it. Nothing is installed."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from pinproof.config import find_pins, load_pins
+from pinproof.errors import HOLDS, UNVERIFIED, CannotVerify, PinproofError
+from pinproof.models.own import read_metadata
+from pinproof.pins import conda
+from pinproof.pins.cache import cache_root, is_cached
+from pinproof.pins.pin import Pin
+from pinproof.pins.toolchain import compiler
+from pinproof.report.files import write_reports
+from pinproof.report.results import header
+from pinproof.report.terminal import table
+from pinproof.report.text import printable
+from pinproof.runtime import gpu
+from pinproof.runtime.container import DockerEngine
+
+_GIGABYTES_NEEDED = 3
+
+
+def run(values: argparse.Namespace) -> int:
+    path = find_pins(values.pins)
+    file, cuda = load_pins(path, values.device), values.device == "cuda"
+    kinds = {pin.kind for pin in file.pins.values()}
+    compiles = bool(kinds & {"crate", "src"})
+    # name: (whether a run needs it, the probe)
+    needs: dict[str, tuple[bool, Callable[[], str]]] = {
+        "system": (True, _system),
+        "pins": (True, lambda: str(path)),
+        "cache": (True, _cache),
+        "docker": (values.runtime == "docker" or "image" in kinds, _docker),
+        "C compiler": (bool(kinds - {"url", "image"}), partial(_compiler, "CC")),
+        "C++ compiler": (compiles, partial(_compiler, "CXX")),
+        "git": (
+            any(pin.revision for pin in file.pins.values()),
+            partial(_program, "git", "diff --base and src:PATH@REV"),
+        ),
+        "gpu": (cuda, lambda: ", ".join(each["name"] for each in gpu.describe_gpus())),
+    }
+    needs |= {"CUDA compiler": (compiles, partial(_compiler, "CUDACXX"))} if cuda else {}
+    needs |= {f"{name} {pin}": (True, partial(_pin, pin, values.device)) for name, pin in file.pins.items()}
+    if (model := file.settings.get("model", "hf:")).startswith("/"):
+        needs["model"] = (True, lambda: f"{model} ({read_metadata(Path(model)).get('general.architecture')})")
+    rows = []
+    for name, (needed, probe) in needs.items():
+        try:
+            rows.append(["ok", name, probe()])
+        except PinproofError as error:
+            rows.append(["MISSING" if needed else "optional", name, str(error)])
+    print(printable(table(rows)))
+    status = UNVERIFIED if any(row[0] == "MISSING" for row in rows) else HOLDS
+    findings = [dict(zip(("state", "name", "detail"), row, strict=True)) for row in rows]
+    write_reports(header("doctor") | {"findings": findings, "exit_status": status}, values)
+    return status
+
+
+def _system() -> str:
+    if sys.platform != "linux":
+        raise CannotVerify("pinproof runs on Linux; use a virtual machine or WSL 2")
+    return f"Linux, Python {sys.version.split()[0]}, {len(os.sched_getaffinity(0))} cores"
+
+
+def _cache() -> str:
+    folder = next(each for each in (cache_root(), *cache_root().parents) if each.exists())
+    free = shutil.disk_usage(folder).free / 1e9
+    if not (folder.is_dir() and os.access(folder, os.W_OK)) or free < _GIGABYTES_NEEDED:
+        raise CannotVerify(f"{cache_root()} must be writable and have {_GIGABYTES_NEEDED} GB free; set PINPROOF_CACHE")
+    return f"{cache_root()}, {free:.0f} GB free"
+
+
+def _docker() -> str:
+    try:
+        return f"engine {DockerEngine().client.version()['Version']}"
+    except CannotVerify as error:
+        raise CannotVerify(f"{error}; install Docker and join its group, or run the builds as processes") from None
+
+
+def _compiler(variable: str) -> str:
+    return " ".join(compiler(variable))
+
+
+def _program(name: str, use: str) -> str:
+    if not (found := shutil.which(name)):
+        raise CannotVerify(f"install {name} for {use}")
+    return found
+
+
+def _pin(pin: Pin, device: str) -> str:
+    if pin.kind == "build":
+        if is_cached(conda.entry_name(pin.value, device)):
+            return "in the cache"
+        return "will come from " + ("conda-forge" if conda.has_build(pin.value, device) else "upstream's releases")
+    if pin.kind == "crate":
+        tool = shutil.which("cargo") or "conda-forge's cargo"
+        return f"fetched with {tool} and compiled on first use"
+    if pin.kind in ("bin", "src") and not Path(pin.value).exists():
+        raise CannotVerify(f"{pin.value} does not exist")
+    return "used as it is" if pin.kind != "src" else "compiled on first use"

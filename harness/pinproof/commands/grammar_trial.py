@@ -1,0 +1,122 @@
+"""Whether a real build enforces a user's grammar, and whether their lazy trigger fires."""
+
+import argparse
+import random
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+import hypothesis
+from hypothesis.errors import HypothesisException
+
+from pinproof.checks.strategies import shortest_utf8
+from pinproof.clients.llama import LlamaServer
+from pinproof.commands.grammar import Finding
+from pinproof.commands.runs import stage_for
+from pinproof.errors import BadInput, Crashed, Inconclusive, Unsupported, Violation
+from pinproof.models.probes import probe_with_tokens
+from pinproof.oracles.gbnf.derive import edge_cases
+from pinproof.oracles.gbnf.recognise import assert_in_grammar, first_misfit
+from pinproof.oracles.gbnf.syntax import Grammar
+from pinproof.targets.engine import Engine
+from pinproof.targets.launch import Launch
+
+_PROMPTS = ["Once upon a time there was", "1, 2, 3,", "def main():", "Q: Why?\nA:"]
+_STRAY = "~@^|\n\x01"
+
+
+def try_on_build(values: argparse.Namespace, text: str, grammar: Grammar) -> list[Finding]:
+    try:
+        trigger = None if values.trigger is None else re.compile(values.trigger)
+    except re.error as error:
+        raise BadInput(f"--trigger is not a regular expression: {error}") from None
+    stage, findings = stage_for(values), []
+    engine = stage.targets["llama"]
+    assert isinstance(engine, Engine)
+    if engine.attached and not values.allow_crashes:
+        raise BadInput("a grammar can crash a server, and this one is attached by URL; pass --allow-crashes")
+    with closing(stage.context):
+        trials = [_enforcement(engine, text, grammar, values.seed)]
+        for trial in trials + ([_firing(engine, text, grammar, trigger)] if trigger else []):
+            try:
+                findings.extend(trial)
+            except Violation as violation:
+                findings.append(("error", f"on {engine.pin}, {violation}"))
+            except (Inconclusive, Unsupported) as doubt:
+                findings.append(("unverified", str(doubt)))
+    return findings
+
+
+def _can_start(grammar: Grammar, text: str) -> bool:
+    return first_misfit(grammar, text) in (None, len(text))
+
+
+def _enforcement(engine: Engine, text: str, grammar: Grammar, seed: int) -> Iterator[Finding]:
+    server, telling = engine.server(), 0
+    # A grammar such as [^\n]* allows nearly anything, so one run is pushed toward a character that it forbids.
+    pushed = [[server.tokenize(f"a{stray}")[-1], 50] for stray in _STRAY if not _can_start(grammar, stray)][:1]
+    for index, prompt in enumerate(_PROMPTS):
+        bias = shortest_utf8(server) + (pushed if index == 0 else [])
+        sampling = {"seed": seed + index, "temperature": 0.8, "n_probs": 0, "logit_bias": bias}
+        telling += not _can_start(grammar, server.complete(prompt, 48, **sampling).text)
+        reply = server.complete(prompt, 48, grammar=text, **sampling)
+        assert_in_grammar(reply.text.rstrip("\ufffd"), grammar, finished=reply.stop == "eos")
+    if not telling:
+        raise Inconclusive("the model keeps to this grammar without it, so enforcement cannot be shown")
+    yield "ok", f"{engine.pin} enforces it"
+
+
+def _trigger_text(grammar: Grammar, trigger: re.Pattern[str]) -> tuple[str, int] | None:
+    """A short text that fires the trigger, and the place in it from which the grammar applies."""
+
+    def handover(text: str) -> int | None:
+        found = trigger.search(text)
+        start = found and found.start(next((i for i, group in enumerate(found.groups(), 1) if group), 0))
+        return start if found and start is not None and text[start:] and _can_start(grammar, text[start:]) else None
+
+    starts = {case[:length] for case in edge_cases(grammar)[:300] for length in range(1, 40)}
+    texts = [text for text in sorted(starts, key=lambda each: (len(each), each)) if trigger.search(text)][:20]
+    with suppress(HypothesisException, NotImplementedError):
+        matches, settings = (
+            hypothesis.strategies.from_regex(trigger, fullmatch=True),
+            hypothesis.settings(database=None),
+        )
+        if all(handover(text) is None for text in texts):
+            found = hypothesis.find(
+                matches, lambda text: handover(text) is not None, settings=settings, random=random.Random(0)
+            )
+            texts.append(found)
+    return next(((text, start) for text in texts if (start := handover(text)) is not None), None)
+
+
+def _firing(engine: Engine, text: str, grammar: Grammar, trigger: re.Pattern[str]) -> Iterator[Finding]:
+    if engine.attached:
+        raise Unsupported("the trigger is tried on a model of our own, which an attached server does not run")
+    if not (found := _trigger_text(grammar, trigger)):
+        yield "error", "the trigger matches no start of a string of the grammar, so it never fires on a good reply"
+        return
+    opening, start = found
+    strays = [opening + stray for stray in _STRAY if not _can_start(grammar, opening[start:] + stray)]
+    model, tokens = probe_with_tokens(opening, *strays[:1])
+    lazy = {"grammar": text, "grammar_lazy": True, "grammar_triggers": [{"type": 2, "value": trigger.pattern}]}
+    server = LlamaServer(engine.start(Launch(model)), lambda server: 0)
+
+    def written(token: int) -> str:
+        return server.complete(
+            _PROMPTS[0], 6, logit_bias=[*shortest_utf8(server), [token, 200]], n_probs=0, **lazy
+        ).text
+
+    try:
+        if _can_start(grammar, (opening * 6)[start:]):
+            raise Inconclusive(f"the grammar allows {opening!r} over and over, so a firing cannot be told from none")
+        if not _can_start(grammar, (reply := written(tokens[0]))[start:].rstrip("\ufffd")):
+            raise Violation(f"the trigger did not fire on {opening!r}: the model went on to write {reply[:80]!r}")
+        yield "ok", f"the trigger fires on {opening!r}"
+        try:
+            for token in tokens[1:]:
+                written(token)
+        except Violation as failure:
+            effect = "aborts the server" if isinstance(failure, Crashed) else "fails the request"
+            yield "warning", f"a token such as {strays[0]!r}, which fires the trigger and breaks the grammar, {effect}"
+    finally:
+        server.endpoint.remove()

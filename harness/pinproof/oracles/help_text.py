@@ -1,0 +1,20 @@
+"""The flags and defaults in the output of `llama-server --help`."""
+
+import re
+
+_ENTRY = re.compile(r"^ {0,9}((?:-[\w-]+,? +)*-[\w-]+)(.*(?:\n {10,}[^-\s].*)*)", re.M)
+
+
+def listed_flags(text: str) -> dict[str, str]:
+    """Each flag's description. Builds go on listing flags that they have removed; those are left out."""
+    return {
+        flag: " ".join(description.split())
+        for names, description in _ENTRY.findall(text)
+        for flag in re.findall(r"-+[a-zA-Z][\w-]*", names)
+        if "has been removed" not in description
+    }
+
+
+def listed_defaults(flags: dict[str, str]) -> dict[str, str]:
+    found = {flag: re.search(r"default: '?([^,;)'\s]+)", text) for flag, text in flags.items() if flag[:2] == "--"}
+    return {flag: re.sub(r"(?<=\d)\.0+$|(?<=\.\d)0+$", "", value[1]) for flag, value in found.items() if value}

@@ -1,0 +1,85 @@
+"""What is timed. Each function shows that its feature engages, and gives an action of constant cost."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pinproof import resources
+from pinproof.checks.assertions import engaged
+from pinproof.checks.strategies import filler
+from pinproof.oracles.agreement import FIVE_QUESTIONS, long_state
+from pinproof.speed.ratio import Action
+from pinproof.targets.engine import Engine
+from pinproof.targets.subjects import Ik, Jev
+
+_STORY = "The ferry left a quiet harbour before dawn, while seven old sailors counted their nets"
+_PLAIN = {"n_probs": 0, "ignore_eos": True}
+
+
+def _length(target: Engine | Ik) -> int:
+    """Tokens to generate: enough for the engine to outweigh HTTP, few enough for a real model."""
+    return 16 if target.context.own_model or target.attached else 64
+
+
+def step(engine: Engine, trace_tokens: int, warm: bool) -> Action:
+    """One step of an agent: a trace whose last 16 tokens are new."""
+    server = engine.server()
+    trace = filler(server, trace_tokens + 32)
+    prompts = itertools.cycle([trace[:-32] + trace[-32:-16], trace[:-32] + trace[-16:]])
+
+    def action() -> Any:
+        return server.complete(next(prompts), 4, cache_prompt=warm, **_PLAIN)
+
+    action()
+    engaged(not warm or action().cached_tokens > trace_tokens // 2, "the cache was not hit")
+    return action
+
+
+def generation(engine: Engine, grammar: str = "none") -> Action:
+    """With a `lazy` grammar that waits for its trigger, an `eager` one, or `none`."""
+    isa = (resources.SUBJECTS / "llmos" / "isa.gbnf").read_text(encoding="utf-8")
+    modes: dict[str, dict[str, Any]] = {
+        "none": {},
+        "eager": {"grammar": isa.replace("root ::=", "root ::= char+\nwhole ::=")},  # inside a string: never ends
+        "lazy": {"grammar": isa, "grammar_lazy": True, "grammar_triggers": [{"type": 2, "value": r'\{"op"'}]},
+    }
+    action = partial(engine.server().complete, _STORY, _length(engine), **_PLAIN, **modes[grammar])
+    engaged(action().generated == _length(engine), "the generation ended early")
+    return action
+
+
+def decoding(target: Engine | Ik, mtp: bool) -> Action:
+    """Greedy or MTP decoding on a model with a NextN layer."""
+    model = None if target.context.own_model else "hybrid"
+    action: Callable[[], Any]
+    if isinstance(target, Ik):
+        driver = target.driver(model, mtp=mtp)
+        action = partial(driver.generate, driver.tokenize(_STORY), _length(target), {"n_max": 3} if mtp else None)
+    else:
+        server = target.server(model, speculation="mtp" if mtp else None)
+        action = partial(server.complete, _STORY, _length(target), **_PLAIN)
+    engaged(not mtp or action().accepted_drafts, "no draft was accepted")
+    return action
+
+
+def judging(jev: Jev, questions: int, clients: int = 1) -> Action:
+    """Each client asks about a state that the proxy has not seen."""
+    proxy, asked, serial = jev.proxy(), dict(list(FIVE_QUESTIONS.items())[:questions]), itertools.count(1000)
+    text = long_state(0)[:300] if proxy.model and proxy.model.is_probe else long_state(0)  # a probe's tokens are bytes
+    salt = id(serial) % 9000 + 1000
+    return lambda: proxy.ask_together([(f"{next(serial)} {salt} {text}", asked) for _ in range(clients)])
+
+
+GATED: dict[type, dict[str, Callable[[Any], Action]]] = {
+    Engine: {
+        "cold step": partial(step, trace_tokens=384, warm=False),
+        "warm step": partial(step, trace_tokens=384, warm=True),
+        "generation": generation,
+        "eager grammar": partial(generation, grammar="eager"),
+        "lazy grammar": partial(generation, grammar="lazy"),
+        "MTP": partial(decoding, mtp=True),
+    },
+    Jev: {"one question": partial(judging, questions=1), "five questions": partial(judging, questions=5)},
+    Ik: {"greedy": partial(decoding, mtp=False), "MTP": partial(decoding, mtp=True)},
+}

@@ -1,0 +1,67 @@
+"""The proxy and the driver give a clear error, never a number or tokens that they did not compute."""
+
+import pytest
+
+from pinproof.checks import assert_refused, assert_same_answers, assert_same_prediction
+from pinproof.models.vocabulary import CONTROL_TEXT as POISON
+
+ASKED = {
+    "noul": {"type": "noul", "instructions": "Is it late?"},
+    "choice": {"type": "choice", "instructions": "Which?", "criteria": {"sea": None, "air": None}},
+    "score": {"type": "score", "instructions": "How late?", "criteria": ["a day", "a week"]},
+}
+
+
+def test_proxy_refuses_to_answer_from_nan_logits(jev):
+    """Logits that are not finite give an error for each type of question, and spoil no later answer."""
+    proxy = jev.proxy("poisoned")
+    before = proxy.ask("The parcel is late.", ASKED)
+    for name, question in ASKED.items():
+        with assert_refused(f"a {name} on NaN logits", status=500, saying="finite"):
+            proxy.ask(f"The parcel is late. {POISON}", {name: question})
+
+    assert_same_answers(proxy.ask("The parcel is late.", ASKED), reference=before, source="before the failure")
+
+
+@pytest.mark.models("attention")
+def test_proxy_refuses_a_prompt_over_its_context(jev, model):
+    """A state that does not fit is refused, not cut."""
+    proxy = jev.proxy(model)
+
+    with assert_refused("a prompt over the context", status=range(400, 500), saying=r"token|context"):
+        proxy.ask("7; " * 80_000, {"late": ASKED["noul"]})
+
+    assert proxy.ask("The parcel is late.", ASKED).answers
+
+
+@pytest.mark.parametrize("mtp", [None, {"n_max": 3}], ids=["greedy", "mtp"])
+def test_driver_refuses_to_generate_from_nan_logits(ik, mtp):
+    """Logits that are not finite give an error, and spoil no later generation."""
+    driver = ik.driver("poisoned_mtp")
+    prompt = driver.tokenize("The ferry left")
+    before = driver.generate(prompt, 8)
+
+    with assert_refused("a prompt that gives NaN logits", status=500, saying="finite"):
+        driver.generate(driver.tokenize(f"The ferry {POISON} left"), 8, mtp)
+
+    assert_same_prediction(driver.generate(prompt, 8, mtp), reference=before)
+
+
+def test_driver_refuses_what_it_cannot_compute(ik):
+    """Context overflow, an unknown token and an empty prompt get errors that name the cause."""
+    driver = ik.driver(mtp=False)
+
+    for cause, prompt in {"overflow": [65] * 250, "token ids": [10**8], "empty": []}.items():
+        with assert_refused(f"a request that should give {cause!r}", status=400, saying=cause):
+            driver.generate(prompt, 16, n_ctx=256)
+
+
+@pytest.mark.models("attention")
+def test_driver_refuses_mtp_without_next_n(ik, model):
+    """MTP on a model with no NextN layer is an error, not a quiet fall back to greedy."""
+    driver = ik.driver(model, mtp=False)
+    if driver.model.has_next_n:
+        pytest.skip("the model has a NextN layer")
+
+    with assert_refused("MTP with no NextN layer", status=400, saying="NextN"):
+        driver.generate(driver.tokenize("The ferry left"), 8, {"n_max": 3})

@@ -1,0 +1,158 @@
+"""Speculation in llama-server is token-identical to greedy decoding. The baseline is a second, plain server."""
+
+import pytest
+from hypothesis import strategies as st
+
+from pinproof.checks import (
+    Unsupported,
+    assert_drafts_went_both_ways,
+    assert_reused,
+    assert_same_prediction,
+    engaged,
+    given,
+    prose,
+    steps_of,
+    want,
+)
+from pinproof.checks.strategies import GOLDEN_MTP_PROMPT
+
+OPENINGS = ["The ferry left a quiet harbour before", "def total(prices):", "1, 2, 3, 4, 6, 1, 2, 3,"]
+LENGTHS = [8, *(pytest.param(length, marks=pytest.mark.thorough) for length in (1, 2, 5, 16))]
+
+
+class Pair:
+    """A server that drafts, shown to accept and to reject drafts, and a plain one."""
+
+    def __init__(self, engine, model, speculation, draft_length=3):
+        self.drafting = engine.server(model, speculation=speculation, draft_length=draft_length)
+        self.plain = engine.server(model)
+        runs = []
+        for opening in OPENINGS:
+            runs.append(self.drafting.complete(self.prompt(opening), 32, n_probs=0))
+            if any(run.accepted_drafts for run in runs) and any(run.rejected_drafts for run in runs):
+                break
+        assert_drafts_went_both_ways(runs)
+
+    def prompt(self, text):
+        """It holds the model's own continuation, so that there are n-grams to draft from."""
+        start = self.plain.tokenize(text, start=True)
+        return start + self.plain.complete(start, 16, n_probs=0, ignore_eos=True).tokens + self.plain.tokenize(text)
+
+    def assert_identical(self, prompt, max_tokens, **fields):
+        drafted = self.drafting.complete(prompt, max_tokens, **fields | {"n_probs": 0})
+        assert_same_prediction(drafted, reference=self.plain.cold(prompt, max_tokens, **fields))
+        return drafted
+
+
+class Speculation:
+    kind = None
+
+    @pytest.fixture
+    def pair(self, engine, model):
+        return Pair(engine, model, self.kind)
+
+    @given(4, text=prose(), limit=st.integers(24, 64))
+    def test_output_is_greedy(self, pair, text, limit):
+        """Token ids, length and stop reason are those of plain greedy decoding."""
+        pair.assert_identical(pair.prompt(text), limit)
+
+    def test_token_limit_cuts_a_draft(self, pair):
+        """A limit that falls inside an accepted draft is kept exactly."""
+        prompt = pair.prompt(OPENINGS[0])
+        for limit in range(1, 8):
+            pair.assert_identical(prompt, limit)
+
+    def test_stop_word_cuts_a_draft(self, pair):
+        """A stop word inside an accepted draft ends the reply there."""
+        prompt = pair.prompt(OPENINGS[0])
+        text = pair.plain.cold(prompt, 16).text
+        for start in (3, 6, 9):
+            drafted = pair.assert_identical(prompt, 16, stop=[text[start : start + 2]])
+        engaged(drafted.stop == "word", "the stop word was never written")
+
+    def test_drafts_obey_the_grammar(self, pair):
+        """Drafts that a grammar forbids are rejected, and the rest is greedy under that grammar."""
+        prompt = pair.prompt(OPENINGS[0])
+        wanted = pair.plain.cold(prompt, 16).text[3::5]
+        engaged(wanted, "the model wrote nothing that a grammar could forbid")
+        forbidden = "".join(f"\\U{ord(character):08x}" for character in wanted)
+
+        pair.assert_identical(prompt, 24, grammar=f"root ::= [^{forbidden}]+", n_probs=100)
+
+    def test_next_turn_reuses_the_drafted_one(self, pair, fresh_text):
+        """After drafts up to the end token, the next turn finds the cache and gets the cold answer."""
+        counting = want("count") if pair.plain.model.is_probe else ""
+        prompt = pair.plain.tokenize(f"{fresh_text()}{OPENINGS[0]}{counting}", start=True)
+        drafted = pair.assert_identical(prompt, 12)
+
+        longer = prompt + drafted.tokens + pair.plain.tokenize(" And then")
+        warm = pair.assert_identical(longer, 12)
+
+        assert_reused(warm, at_least=len(prompt), at_most=len(longer) - 1)
+
+
+@pytest.mark.models("hybrid", thorough=("hybrid-q8_0", "hybrid-q4_k_m"))
+class TestMtp(Speculation):
+    kind = "mtp"
+
+
+@pytest.mark.models("attention", thorough=("hybrid", "sliding"))
+class TestDraftModel(Speculation):
+    kind = "draft"
+
+
+@pytest.mark.models("attention", thorough=("hybrid", "sliding"))
+class TestNgram(Speculation):
+    kind = "ngram"
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.models("hybrid")
+@given(3, text=prose())
+def test_mtp_draft_length_changes_nothing(engine, model, length, text):
+    """MTP is greedy at any draft length."""
+    pair = Pair(engine, model, "mtp", length)
+
+    pair.assert_identical(pair.prompt(text), 48)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("length", [1, 8])
+@pytest.mark.parametrize("kind", ["draft", "ngram"])
+@pytest.mark.models("attention")
+@given(3, text=prose())
+def test_other_draft_lengths_change_nothing(engine, model, kind, length, text):
+    """So are the other kinds of speculation."""
+    pair = Pair(engine, model, kind, length)
+
+    pair.assert_identical(pair.prompt(text), 48)
+
+
+@given(3, text=prose())
+def test_mtp_without_recurrent_state_is_greedy(engine, text):
+    """MTP is greedy on a plain-attention model, where a rejected draft is cut from the KV cache."""
+    pair = Pair(engine, "attention_mtp", "mtp")
+
+    pair.assert_identical(pair.prompt(text), 48)
+
+
+@pytest.mark.models("hybrid")
+def test_drafted_run_is_one_token_at_a_time(engine, model):
+    """Each drafted token is what the same server gives when asked for one token. This needs no second server."""
+    server = engine.server(model) if engine.attached else engine.server(model, speculation="mtp")
+    prompt = server.tokenize(OPENINGS[2] * 2, start=True)
+    drafted = server.complete(prompt, 24, n_probs=0)
+    if engine.attached and not drafted.drafts:
+        raise Unsupported("the attached server does not speculate")
+    assert_drafts_went_both_ways([drafted])
+
+    assert_same_prediction(drafted, reference=server.stepwise(prompt, 24))
+
+
+def test_golden_mtp(engine, golden):
+    """MTP gives the stored tokens, which the ik driver gives too."""
+    pair = Pair(engine, "hybrid", "mtp")
+    drafted = pair.drafting.complete(GOLDEN_MTP_PROMPT, 16, n_probs=0)
+
+    trace = steps_of(drafted, margins_from=pair.plain.cold(GOLDEN_MTP_PROMPT, 16))
+    golden("mtp-hybrid", trace, tolerance=2 * pair.plain.tolerance)

@@ -1,0 +1,93 @@
+"""The proxy's answers and counts, against oracles that share no code with it."""
+
+import pytest
+
+from pinproof.checks import Unsupported, assert_same_answers, given, questions, states
+from pinproof.models.vocabulary import BOS_TEXT
+from pinproof.oracles import systemone
+from pinproof.oracles.prediction import log_odds
+
+STATE = "The parcel is three days late, and the customer has written twice."
+ASKED = {
+    "late": {"type": "noul", "instructions": "Is it late?"},
+    "team": {"type": "choice", "instructions": "Who answers?", "criteria": {"sales": None, "post": "the carrier"}},
+    "mood": {"type": "score", "instructions": "How upset?", "criteria": ["calm", "cross", "furious"]},
+}
+
+
+@given(5, state=states(), asked=questions())
+def test_answers_are_the_reference(jev, state, asked):
+    """Each probability is what numpy computes from that job's whole prompt, and the summaries follow from them."""
+    proxy = jev.proxy("attention")
+    judgement = proxy.ask(state, asked)
+
+    expected = {}
+    for name, question in asked.items():
+        yes = [proxy.model.reference.p_yes(prompt) for prompt in systemone.job_prompts(state, question, BOS_TEXT)]
+        expected[name] = systemone.distribution(question, yes)
+        systemone.assert_summary_follows(judgement.answers[name], question)
+    assert_same_answers(judgement, reference=expected, source="by the numpy reference")
+
+
+@pytest.mark.models("attention", "hybrid")
+@given(4, state=states(), asked=questions(1, 3))
+def test_usage_is_exact(jev, model, state, asked):
+    """`usage.input_tokens` is every job's whole prompt, with the state counted once."""
+    bos, tokenize = jev.tokenizer(model)
+
+    reported, expected = (
+        jev.proxy(model).ask(state, asked).input_tokens,
+        systemone.input_tokens(state, asked, bos, tokenize),
+    )
+
+    assert reported == expected, f"usage.input_tokens is {reported}, but the prompts come to {expected}"
+
+
+@pytest.mark.models("attention")
+def test_usage_adds_up(jev, model):
+    """Whatever the tokenizer, each further question adds what it would add to any other request."""
+    proxy, (one, other) = (
+        jev.proxy(model),
+        ({"type": "noul", "instructions": text} for text in ("Late?", "Is it lost?")),
+    )
+    single, second, mixed, twice, thrice = (
+        proxy.ask(STATE, dict(zip("abc", batch, strict=False))).input_tokens
+        for batch in ([one], [other], [one, other], [one] * 2, [one] * 3)
+    )
+    if single is None:
+        raise Unsupported("the server reports no usage")
+
+    assert single < twice and thrice - twice == twice - single, (
+        f"usage goes {single}, {twice}, {thrice} for 1 to 3 copies"
+    )
+    assert mixed - twice == second - single, f"usage is {mixed} for two questions that take {single} and {second} alone"
+
+
+@pytest.mark.models("attention", "hybrid")
+def test_state_is_decoded_once(jev, model, fresh_text):
+    """A request decodes its state once for all its jobs, and a state seen before is not decoded again."""
+    proxy, state = jev.proxy(model), fresh_text() + STATE * 4
+    first = proxy.ask(state, ASKED)
+    if first.decoded_tokens is None:
+        raise Unsupported("the server does not say what it decoded")
+    proxy.ask("Something else entirely.", ASKED)
+    again, length = proxy.ask(state, ASKED), len(jev.tokenizer(model)[1](STATE * 4))
+
+    assert first.decoded_tokens <= first.input_tokens, (
+        f"it decoded {first.decoded_tokens} tokens for {first.input_tokens}"
+    )
+    saved = first.decoded_tokens - again.decoded_tokens
+    assert saved >= length, f"it decoded a state seen before again: {saved} of its {length} tokens were saved"
+    assert_same_answers(again, reference=first, source="the first time")
+
+
+@pytest.mark.parametrize("probe", ["attention", "hybrid", "sliding"])
+def test_golden_judgement(jev, probe, golden):
+    """A stored request gives the stored log-odds and usage."""
+    proxy = jev.proxy(probe)
+    asked = {text: {"type": "noul", "instructions": text} for text in ("Is it late?", "Was it paid for?", "Is it red?")}
+
+    judgement = proxy.ask(STATE, asked)
+
+    odds = {name: round(log_odds(answer["noul"]), 2) for name, answer in judgement.answers.items()}
+    golden(f"rollback-{probe}", {"log_odds": odds, "input_tokens": judgement.input_tokens}, tolerance=proxy.tolerance)

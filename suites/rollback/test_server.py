@@ -1,0 +1,34 @@
+"""llama-server rolls its cache back between questions about one state."""
+
+import pytest
+
+from pinproof.checks import assert_reused, assert_same_answers, assert_same_prediction, given, prose, questions
+from pinproof.oracles import systemone
+
+
+@pytest.mark.models("attention", "hybrid", "sliding")
+@given(2, state=prose(8, 16), asked=questions(2, 3))
+def test_question_sees_the_state_alone(engine, model, state, asked):
+    """After another question about the same state, a question gets the answer of a cold start."""
+    server = engine.server(model)
+    prompts = [prompt for question in asked.values() for prompt in systemone.job_prompts(state, question, "")[:2]]
+    replies = [server.complete(prompt, 3) for prompt in prompts]
+
+    head = len(server.tokenize(systemone.evidence(state, ""), start=True)) - 1
+    for prompt, warm in zip(prompts[1:], replies[1:], strict=True):
+        # A recurrent or windowed model may have to start again; what it may not do is keep the last question.
+        rolls_back = server.model is None or server.model.can_cut_back
+        assert_reused(warm, at_least=head if rolls_back else 0, at_most=warm.prompt_tokens - 1)
+        assert_same_prediction(warm, reference=server.cold(prompt, 3))
+
+
+@pytest.mark.parametrize("probe", ["attention", "hybrid"])
+@given(3, state=prose(3, 12), texts=questions(2, 3))
+def test_native_route_agrees_with_the_proxy(engine, stage, probe, state, texts):
+    """Where a build serves /v1/systemone itself, its P(yes) is our proxy's on the same weights and prompt."""
+    native = engine.native_systemone(probe)
+    asked = {name: {"type": "noul", "instructions": question["instructions"]} for name, question in texts.items()}
+
+    expected = stage.proxy_on(engine).proxy(probe).ask(state, asked)
+
+    assert_same_answers(native.ask(state, asked), reference=expected, source="from our proxy")

@@ -1,0 +1,151 @@
+"""Each launch flag that pinproof or its subjects rely on does what it says, or is refused at the start."""
+
+import re
+
+import pytest
+
+from pinproof.checks import (
+    Unsupported,
+    assert_in_grammar,
+    assert_reused,
+    assert_same_prediction,
+    engaged,
+    parse_grammar,
+)
+from pinproof.checks.strategies import filler
+from pinproof.models.probes import probe
+
+PROMPT = "Once upon a time there was"
+KEY = "not-a-secret"
+MANY_FLAGS = ("--alias", "pinned", "-n", "5", "--temp", "0", "--metrics", "-v")
+
+
+@pytest.fixture
+def flagged(engine):
+    return engine.server("attention", context=256, batch=64, flash_attention=True, kv_type="q8_0", flags=MANY_FLAGS)
+
+
+def logged(server, pattern):
+    found = re.search(pattern, server.endpoint.instance.log())
+    if not found:
+        raise Unsupported(f"the log does not show {pattern}")
+    return found[1]
+
+
+def test_context_and_slots(engine):
+    """`-c` is shared out among the `-np` slots."""
+    server = engine.server(slots=4, context=512)
+
+    found = server.properties["total_slots"], server.context_size
+    assert found == (4, 512), f"-np 4 -c 2048 gives {found[0]} slots of {found[1]} tokens"
+
+
+def test_batch_sizes(flagged):
+    """`-b` and `-ub` reach the context."""
+    sizes = [logged(flagged, rf"\b{name} += (\d+)") for name in ("n_batch", "n_ubatch")]
+
+    assert sizes == ["64", "32"], f"-b 64 -ub 32 gives {sizes}"
+
+
+def test_flash_attention(flagged):
+    """`-fa` reaches the context."""
+    assert (state := logged(flagged, r"flash_attn += (\w+)")) in ("1", "enabled"), f"flash attention is {state}"
+
+
+def test_cache_types(flagged, probe_server):
+    """`-ctk` and `-ctv` q8_0 make the saved cache about half the size."""
+    sizes = []
+    for server in (flagged, probe_server):
+        server.cold(filler(server, 200), 1)
+        sizes.append(server.slot_action("save", "size.bin")["n_written"])
+
+    assert sizes[0] / sizes[1] == pytest.approx(34 / 64, abs=0.04), (
+        f"a q8_0 cache takes {sizes[0]} bytes, f16 {sizes[1]}"
+    )
+
+
+def test_defaults_for_requests(flagged):
+    """`-n` and `--temp` apply to a request that does not set them."""
+    reply = flagged.endpoint.post("/completion", {"prompt": PROMPT, "cache_prompt": False})
+
+    assert reply["content"] == flagged.cold(PROMPT, 5).text, f"-n 5 --temp 0 gives {reply['content']!r}"
+
+
+def test_alias(flagged):
+    """`--alias` names the model."""
+    assert (name := flagged.endpoint.get("/v1/models")["data"][0]["id"]) == "pinned", f"the model is named {name}"
+
+
+def test_metrics(flagged):
+    """`--metrics` counts generated tokens."""
+
+    def generated():
+        text = flagged.endpoint.send("GET", "/metrics").accepted().body.decode()
+        return float(re.search(r"^llamacpp:tokens_predicted_total (\S+)", text, re.M)[1])
+
+    before = generated()
+    flagged.complete(PROMPT, 4)
+
+    assert (counted := generated() - before) == 4, f"4 tokens were generated, and {counted:g} counted"
+
+
+def test_api_key(engine):
+    """With `--api-key`, only a request with that key is served."""
+    server = engine.server("attention", flags=("--api-key", KEY))
+
+    offers = [{"Authorization": f"Bearer {key}"} for key in (KEY, "wrong", KEY[:-1])] + [{}]
+    statuses = [
+        server.endpoint.send("POST", "/completion", server.request(PROMPT, 1), headers=each).status for each in offers
+    ]
+
+    assert statuses == [200, 401, 401, 401], f"the right key, two wrong ones and none get {statuses}"
+
+
+@pytest.mark.models("attention", "hybrid")
+def test_slot_save_path(engine, model):
+    """A slot that is saved, erased and restored is a cache hit, with the cold answer."""
+    if engine.attached:
+        raise Unsupported("would write on the attached server's disk")
+    server = engine.server(model)
+    prompt = filler(server, 80)
+    longer = prompt + server.cold(prompt, 1).tokens + server.tokenize(" and then")
+    for action in ("save", "erase", "restore"):
+        server.slot_action(action, "restored.bin")
+
+    warm = server.complete(longer, 4)
+
+    assert_reused(warm, at_least=80, at_most=81)
+    assert_same_prediction(warm, reference=server.cold(longer, 4))
+
+
+def test_draft_model_alone_drafts(engine):
+    """`-md` with no other flag speculates, or is refused. It does not load a draft model and leave it idle."""
+    draft = probe("draft").path
+    server = engine.server("attention", flags=("-md", str(draft)), files=(draft,))
+
+    reply = server.complete("<|want:count|>", 8, n_probs=0, **{"speculative.p_min": 0, "speculative.n_min": 0})
+
+    assert reply.drafts, "-md was accepted, but nothing was drafted"
+
+
+def test_generation_ends_at_a_full_context(engine):
+    """With context shift off, generation ends when the context is full."""
+    server = engine.server("attention", context=256, flags=("--no-context-shift",))
+
+    reply = server.complete(filler(server, 240), 64, n_probs=0)
+
+    assert 14 <= reply.generated <= 17, f"16 positions were left, and {reply.generated} tokens were generated"
+
+
+@pytest.mark.disruptive
+def test_context_shift_keeps_the_grammar_and_n_keep(engine):
+    """A context shift in constrained output is survived, keeps the first `n_keep` tokens, and keeps the grammar."""
+    server, grammar = engine.server("attention", context=256, context_shift=True), "root ::= [a-f]+"
+    prompt = filler(server, 240)
+
+    reply = server.complete(prompt, 64, grammar=grammar, n_keep=100, n_probs=0, ignore_eos=True, cache_prompt=False)
+
+    engaged(reply.generated > 17, "the context was not shifted")
+    assert_in_grammar(reply.text, parse_grammar(grammar))
+    kept = server.complete(prompt, 1).cached_tokens
+    assert kept >= 100, f"n_keep is 100, but only {kept} tokens of the prompt survived the shift"
