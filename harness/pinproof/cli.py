@@ -32,6 +32,19 @@ _LLAMA = _some(TARGET_OPTIONS, "--llama")
 _WHICH: Table = {
     "--target": {"choices": ["llama", "ik", "jev"], "help": "what the pins are of (default: ik for crate:, else llama)"}
 }
+_RECORD: Table = {
+    "--traces": {"metavar": "DIR", "help": "where traces are kept (default: as in pins.toml, or ./traces)"},
+    "--name": {"help": "of the trace file (default: the time)"},
+    "--port": {"type": int, "default": 8090, "help": "where to listen, on 127.0.0.1; 0 picks one"},
+    "--upstream": {"metavar": "URL", "help": "a running server, in place of starting the pinned one"},
+    "--context": {"type": int, "default": 4096, "metavar": "TOKENS", "help": "of the server that is started"},
+    "--import": {"dest": "import_from", "metavar": "FILE", "help": "read exchanges from JSON Lines instead"},
+    "--update": _switch("answer the stored requests again, show the differences and store the new replies"),
+}
+_SERVE: Table = {
+    "subject": {"choices": ["llama", "jev", "ik"]},
+    "--port": {"type": int, "help": "on 127.0.0.1; 0 picks one"},
+}
 
 # name: (module and function in pinproof.commands, help, arguments)
 _COMMANDS: dict[str, tuple[str, str, Table]] = {
@@ -94,24 +107,12 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
     "record": (
         "record.run",
         "turn real traffic into golden traces",
-        {
-            "--traces": {"metavar": "DIR", "help": "where traces are kept (default: as in pins.toml, or ./traces)"},
-            "--name": {"help": "of the trace file (default: the time)"},
-            "--port": {"type": int, "default": 8090, "help": "where to listen, on 127.0.0.1; 0 picks one"},
-            "--upstream": {"metavar": "URL", "help": "a running server, in place of starting the pinned one"},
-            "--context": {"type": int, "default": 4096, "metavar": "TOKENS", "help": "of the server that is started"},
-            "--import": {"dest": "import_from", "metavar": "FILE", "help": "read exchanges from JSON Lines instead"},
-            "--update": _switch("answer the stored requests again, show the differences and store the new replies"),
-        }
-        | _LLAMA
-        | _ENGINE,
+        _RECORD | _LLAMA | _ENGINE,
     ),
     "serve": (
         "serve.run",
         "run llama-server, the jev proxy or the ik driver by itself",
-        {"subject": {"choices": ["llama", "jev", "ik"]}, "--port": {"type": int, "help": "on 127.0.0.1; 0 picks one"}}
-        | _some(TARGET_OPTIONS, "--llama", "--ik")
-        | _ENGINE,
+        _SERVE | _some(TARGET_OPTIONS, "--llama", "--ik") | _ENGINE,
     ),
     "merge": (
         "merge.run",

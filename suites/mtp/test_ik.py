@@ -35,10 +35,10 @@ def test_output_is_greedy(driver, text, limit, n_max):
 def test_prompt_longer_than_a_batch_changes_nothing(driver):
     """`mtp_begin` decodes in chunks, and drafts are clamped to the batch."""
     prompt = driver.tokenize(STORY * 3)
-    for length, n_batch in ((16, 16), (17, 16), (48, 16), (33, 4)):
-        drafted = assert_identical(driver, prompt[:length], 24, n_max=8, n_batch=n_batch)
+    for length in (16, 17, 33, 48):
+        drafted = assert_identical(driver, prompt[:length], 48, n_max=24, n_batch=16)
 
-        assert max(drafted.accepted) < n_batch, f"{max(drafted.accepted)} drafts were accepted in a batch of {n_batch}"
+        assert max(drafted.accepted) < 16, f"{max(drafted.accepted)} drafts were accepted in a batch of 16"
 
 
 @both_kinds

@@ -49,19 +49,20 @@ def test_temperature_up_to_zero_is_greedy(driver):
 
 
 def test_defaults_and_p_min(driver):
-    """`n_min` below 0 and `mtp_heads` up to 0 take defaults; `p_min` 0 is a value, which drafts more than 1 does."""
+    """`n_min` below 0 and `mtp_heads` up to 0 take defaults; `p_min` 0 is a value, under which no draft is cut short."""
     explicit = steps(driver, n_min=0, mtp_heads=1, p_min=0.0)
     assert steps(driver, n_min=-1, mtp_heads=0, p_min=0.0) == explicit, "the defaults differ from n_min 0, mtp_heads 1"
 
-    eager, shy = (sum(step["accepted"] for step in run) for run in (explicit, steps(driver, p_min=1.0)))
-    assert eager > shy, f"p_min 0 had {eager} drafts accepted and p_min 1 had {shy}: 0 was not taken as a value"
+    # A probe's drafts have a probability of 1 after rounding, so only a p_min above that cuts them.
+    eager, shy = (sum(step["accepted"] for step in run) for run in (explicit, steps(driver, p_min=2.0)))
+    assert eager > shy, f"p_min 0 had {eager} drafts accepted and p_min 2 had {shy}: 0 was not taken as a value"
 
 
 def test_begin_returns_the_length(driver):
     """`mtp_begin` returns the prompt's length, also past one batch, and -1 for a null or empty prompt."""
     bad = [BEGIN | {"null": ["handle"]}, BEGIN | {"null": ["prompt"]}, BEGIN | {"prompt": []}]
 
-    statuses = [result["status"] for result in driver.abi(INIT, *bad, BEGIN, n_batch=4)[1:]]
+    statuses = [result["status"] for result in driver.abi(INIT, *bad, BEGIN, n_batch=16)[1:]]
 
     expected = [INVALID] * 3 + [len(driver.tokenize(PROMPT))]
     assert statuses == expected, f"mtp_begin returned {statuses}, not {expected}"

@@ -163,7 +163,7 @@ def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int)
         return machine
 
     def explore(settings: hypothesis.settings) -> None:
-        run_state_machine_as_test(factory, settings=settings)  # type: ignore[no-untyped-call]
+        run_state_machine_as_test(factory, settings=settings)  # type: ignore[arg-type]
 
     search.run(explore, examples, stateful_step_count=steps)
 

@@ -58,5 +58,5 @@ def questions(min_size: int = 2, max_size: int = 3) -> st.SearchStrategy[dict[st
         st.fixed_dictionaries({"type": st.just("choice"), "instructions": asked, "criteria": options}),
         st.fixed_dictionaries({"type": st.just("score"), "instructions": asked, "criteria": words}),
     )
-    drawn = st.lists(question, min_size=min_size, max_size=max_size, unique_by=lambda each: each["instructions"])
+    drawn = st.lists(question, min_size=min_size, max_size=max_size, unique_by=lambda each: str(each["instructions"]))
     return drawn.map(lambda each: {f"q{index}": question for index, question in enumerate(each)})

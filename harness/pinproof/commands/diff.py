@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pinproof import resources
@@ -71,10 +71,9 @@ def _changed_since(values: argparse.Namespace) -> list[Side]:
         raise BadInput("--base compares pins.toml, and this folder has none; `pinproof init` writes one")
     new = load_pins(path, values.device).pins
     commit = commit_of(path.parent, values.base)
-    try:  # from where the branch left the base, so that the base's own later bumps are not blamed on it
+    # From where the branch left the base, whose own later bumps are not its doing. A shallow clone cannot tell.
+    with suppress(BadInput):
         commit = git(path.parent, "merge-base", commit, "HEAD").strip()
-    except BadInput:
-        pass  # a shallow clone has no common ancestor
     old = load_pins(path, values.device, revision=commit).pins
     changed = [name for name in new if name in old and old[name] != new[name]]
     if not changed:

@@ -5,6 +5,7 @@ import random
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from typing import Any
 
 import hypothesis
 from hypothesis.errors import HypothesisException
@@ -30,7 +31,7 @@ def try_on_build(values: argparse.Namespace, text: str, grammar: Grammar) -> lis
         trigger = None if values.trigger is None else re.compile(values.trigger)
     except re.error as error:
         raise BadInput(f"--trigger is not a regular expression: {error}") from None
-    stage, findings = stage_for(values), []
+    stage, findings = stage_for(values), list[Finding]()
     engine = stage.targets["llama"]
     assert isinstance(engine, Engine)
     if engine.attached and not values.allow_crashes:
@@ -57,7 +58,7 @@ def _enforcement(engine: Engine, text: str, grammar: Grammar, seed: int) -> Iter
     pushed = [[server.tokenize(f"a{stray}")[-1], 50] for stray in _STRAY if not _can_start(grammar, stray)][:1]
     for index, prompt in enumerate(_PROMPTS):
         bias = shortest_utf8(server) + (pushed if index == 0 else [])
-        sampling = {"seed": seed + index, "temperature": 0.8, "n_probs": 0, "logit_bias": bias}
+        sampling: dict[str, Any] = {"seed": seed + index, "temperature": 0.8, "n_probs": 0, "logit_bias": bias}
         telling += not _can_start(grammar, server.complete(prompt, 48, **sampling).text)
         reply = server.complete(prompt, 48, grammar=text, **sampling)
         assert_in_grammar(reply.text.rstrip("\ufffd"), grammar, finished=reply.stop == "eos")
@@ -98,7 +99,11 @@ def _firing(engine: Engine, text: str, grammar: Grammar, trigger: re.Pattern[str
     opening, start = found
     strays = [opening + stray for stray in _STRAY if not _can_start(grammar, opening[start:] + stray)]
     model, tokens = probe_with_tokens(opening, *strays[:1])
-    lazy = {"grammar": text, "grammar_lazy": True, "grammar_triggers": [{"type": 2, "value": trigger.pattern}]}
+    lazy: dict[str, Any] = {
+        "grammar": text,
+        "grammar_lazy": True,
+        "grammar_triggers": [{"type": 2, "value": trigger.pattern}],
+    }
     server = LlamaServer(engine.start(Launch(model)), lambda server: 0)
 
     def written(token: int) -> str:

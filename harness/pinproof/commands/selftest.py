@@ -35,7 +35,7 @@ def run(values: argparse.Namespace) -> int:
         passing = [check for check in baseline["checks"] if check["outcome"] == "passed"]
         results = list(_run_all(mutants, passing, pins, flags, values.full))
     caught = {check for result in results for check in result["caught_by"]}
-    report = header("selftest") | {
+    report: Json = header("selftest") | {
         "targets": baseline["targets"],
         "mutants": results,
         "never_failed": [] if values.k else [check["id"] for check in passing if check["id"] not in caught],

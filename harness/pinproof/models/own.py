@@ -40,7 +40,7 @@ def own_model(spec: str) -> Model:
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
-    """The scalar metadata. gguf's own reader makes an array for each of a vocabulary's strings: seconds, and 100s of MB."""
+    """The scalar metadata. gguf's reader makes an array of each token's text, at seconds and 100s of MB."""
     try:
         with path.open("rb") as stream:
             if stream.read(4) != b"GGUF":
@@ -94,7 +94,8 @@ def _from_hub(spec: str) -> Path:
         except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, ConnectionError) as error:
             raise CannotVerify(f"cannot download {spec}: {str(error).splitlines()[0]}") from None
         target = folder / f"{repository.rpartition('/')[2]}-{precision.upper()}.gguf"
-        convert_llama(weights, *(json.loads(part.read_bytes()) for part in parts), target, precision)
+        config, tokenizer, chat = (json.loads(part.read_bytes()) for part in parts)
+        convert_llama(weights, config, tokenizer, chat, target, precision)
         weights.unlink()
         return {"file": target.name}
 

@@ -21,7 +21,7 @@ def schema_judge(schema: Any, source: str = "the schema") -> Callable[[str], str
         raise BadInput(f"{source}: a JSON Schema is an object, and its $schema is text")
     kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        kind.check_schema(schema)  # type: ignore[arg-type]
     except jsonschema.SchemaError as error:
         raise BadInput(f"{source}: not a JSON Schema at {error.json_path}: {error.message}") from None
     validator = kind(schema, registry=referencing.Registry())  # an empty registry: a $ref never goes to the network

@@ -8,7 +8,7 @@ from pinproof.files import user_path, write_json, write_text
 from pinproof.report import html, junit, markdown
 from pinproof.report.results import Json
 
-_RENDERERS = {
+_RENDERERS: dict[str, dict[str, Any]] = {
     "check": {"junit": junit.check_junit, "markdown": markdown.check_markdown, "html": html.check_html},
     "diff": {"junit": junit.diff_junit, "markdown": markdown.diff_markdown, "html": html.diff_html},
 }
@@ -27,7 +27,6 @@ def check_writable(values: Any) -> None:
 def write_reports(report: Json, values: Any) -> None:
     if values.json:
         write_json(user_path(values.json), report)
-    renderers: dict[str, Any] = _RENDERERS.get(report["kind"], {})
-    for name, render in renderers.items():
+    for name, render in _RENDERERS.get(report["kind"], {}).items():
         if path := getattr(values, name, None):
             write_text(user_path(path), render(report))

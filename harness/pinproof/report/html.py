@@ -64,7 +64,7 @@ def _page(
     ids = dict.fromkeys(check["id"] for report in reports for check in report["checks"])
     rows = [{"id": each, "cells": [column.get(each) for column in columns]} for each in ids]
     for row in rows:
-        row["notable"] = any(cell and cell["outcome"] != "passed" for cell in row["cells"])  # type: ignore[index]
+        row["notable"] = any(cell and cell["outcome"] != "passed" for cell in row["cells"])
     plots = [
         _plot(f"{label_of(report)}: {check['id'].partition('::')[2]}", trace)
         for report in reports[-2:]

@@ -46,7 +46,8 @@ def diff_junit(diff: Json) -> str:
     outcomes = dict.fromkeys(diff["failing_on_both"], "known") | {check["id"]: "failed" for check in diff["regressed"]}
     checks = [check | {"outcome": outcomes.get(check["id"], check["outcome"])} for check in diff["new"]["checks"]]
     for case in diff["speed"] or ():
-        checks.append(_extra(f"speed: {case['name']}", "failed" if case["slower"] else "passed", speed_text(case)))
+        outcome = "failed" if case["slower"] else "passed" if case.get("decided") else "unsupported"
+        checks.append(_extra(f"speed: {case['name']}", outcome, speed_text(case)))
     if launch := diff["server_args"]:
         checks.append(
             _extra("launch line", "passed" if launch["new"]["accepted"] else "failed", launch["new"]["message"])

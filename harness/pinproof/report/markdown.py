@@ -32,7 +32,7 @@ def _provenance(report: Json) -> str:
 
 def _fit(lead: list[str], body: list[str], tail: list[str]) -> str:
     room = MAX_BYTES - sum(len(part.encode()) + 2 for part in lead + tail) - 200
-    kept = []
+    kept: list[str] = []
     for part in body:
         if (room := room - len(part.encode()) - 2) < 0:
             kept.append(

@@ -25,7 +25,7 @@ class Target:
     def prepare(self) -> "Future[Build]":
         """Start installing in the background, so that other targets' checks need not wait."""
         if self._build is None:
-            self._build = future = Future()
+            self._build = future = Future[Build]()
 
             def work() -> None:
                 try:

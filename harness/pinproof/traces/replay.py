@@ -142,7 +142,7 @@ def _compare_generation(server: LlamaServer, old: Recorded, new: Recorded, count
 
 
 def _margin_at_parting(server: LlamaServer, old: Recorded, recorded: str) -> float | None:
-    """Ask again with logprobs: where the reply leaves the recorded text, how far behind is the token that stays on it?"""
+    """Ask again with logprobs: where the reply leaves the recording, how far behind is the token that stays on it?"""
     rivals = {"logprobs": True, "top_logprobs": _RIVALS} if old.path == CHAT else {"n_probs": _RIVALS}
     again = send(server.endpoint, old, **rivals, stream=False, stream_options=None, post_sampling_probs=False)
     if again.status != 200:

@@ -28,7 +28,8 @@ MUTANTS = [
         Edit(
             GLUE,
             "std::vector<int32_t> accepted_output_indices;",
-            "if (ids.size() <= draft.size()) ids.back() = draft[ids.size() - 1];\nstd::vector<int32_t> accepted_output_indices;",
+            "if (ids.size() <= draft.size()) ids.back() = draft[ids.size() - 1];\n"
+            "std::vector<int32_t> accepted_output_indices;",
         ),
     ),
     _ik(
@@ -45,7 +46,7 @@ MUTANTS = [
         Edit(
             GLUE,
             "stage.type  = COMMON_SPECULATIVE_TYPE_MTP;",
-            "stage.type = COMMON_SPECULATIVE_TYPE_MTP; if (!p_min) p_min = 1;",
+            "stage.type = COMMON_SPECULATIVE_TYPE_MTP; if (!p_min) p_min = 2;",
         ),
     ),
     _ik(

@@ -6,6 +6,16 @@ static int32_t decode_tokens(struct llama_context *context, const int32_t *token
     return llama_decode(context, llama_batch_get_one((llama_token *)tokens, count, position, 0));
 }
 
+/* Whether the logits of the last batch's first `rows` positions are all finite. */
+static bool all_finite(struct llama_context *context, int32_t vocabulary, int32_t rows) {
+    for (int32_t row = 0; row < rows; row++) {
+        const float *logits = llama_get_logits_ith(context, row);
+        for (int32_t token = 0; token < vocabulary; token++)
+            if (!logits || !isfinite(logits[token])) return false;
+    }
+    return true;
+}
+
 /* The likeliest tokens at the last position, best first. False when a logit is not finite. */
 static bool best_tokens(struct llama_context *context, int32_t vocabulary, int32_t count, int32_t *tokens,
                         double *logprobs) {

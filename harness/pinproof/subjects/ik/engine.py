@@ -10,6 +10,7 @@ from typing import Any
 from ..serving import EngineError
 
 CANDIDATES = 8
+_NOT_FINITE = "the model's logits are not finite, so there is no answer"
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,15 @@ class Context:
     def candidates(self) -> list[tuple[int, float]]:
         tokens, logprobs = self._ffi.new("int32_t[]", CANDIDATES), self._ffi.new("double[]", CANDIDATES)
         if not self._lib.best_tokens(self._pointer, self._engine.vocabulary_size, CANDIDATES, tokens, logprobs):
-            raise EngineError("the model's logits are not finite, so there is no answer")
+            raise EngineError(_NOT_FINITE)
         return list(zip(tokens, logprobs, strict=True))
+
+    def check_prompt(self, length: int) -> None:
+        """After `mtp_begin`. ik's attention can turn a NaN into zero, so the last position alone may look sound."""
+        if not self._lib.all_finite(
+            self._pointer, self._engine.vocabulary_size, (length - 1) % self._options.n_batch + 1
+        ):
+            raise EngineError(_NOT_FINITE)
 
     def _pointers(self, null: Collection[str], **pointers: Any) -> list[Any]:
         return [self._ffi.NULL if name in null else pointer for name, pointer in pointers.items()]

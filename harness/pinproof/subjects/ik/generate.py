@@ -37,7 +37,7 @@ def with_mtp(engine: Engine, context: Context, prompt: list[int], max_tokens: in
     if (status := context.mtp_begin(prompt)) != len(prompt):
         raise EngineError(f"mtp_begin returned {status} for a prompt of {len(prompt)} tokens")
     result = Generation()
-    context.candidates()  # the glue's sampler would pick a token from NaN logits, too
+    context.check_prompt(len(prompt))  # the glue's sampler would pick a token from NaN logits, too
     while not result.stop:
         step = context.mtp_step(options.n_max + 2)
         if step.status or not step.tokens:  # the state may have advanced, so there is no going on

@@ -11,7 +11,7 @@ from .engine import Context, Engine, MtpOptions
 from .generate import greedy, with_mtp
 
 Fields = dict[str, Any]
-_MTP_RANGES = {"n_max": (1, 64), "n_min": (-64, 64), "p_min": (0.0, 1.0), "mtp_heads": (-64, 64), "temp": (-9.0, 9.0)}
+_MTP_RANGES = {"n_max": (1, 64), "n_min": (-64, 64), "p_min": (0.0, 2.0), "mtp_heads": (-64, 64), "temp": (-9.0, 9.0)}
 _CALLS = ("mtp_init", "mtp_begin", "mtp_step", "mtp_free", "json_schema_to_grammar")
 
 
@@ -37,7 +37,7 @@ def _mtp_options(value: Any) -> MtpOptions:
 
 def _sizes(fields: Fields) -> tuple[int, int]:
     n_ctx = _number(fields, "n_ctx", 1024, 32, 1 << 20)
-    return n_ctx, min(n_ctx, _number(fields, "n_batch", 256, 2, 8192))
+    return n_ctx, min(n_ctx, _number(fields, "n_batch", 256, 16, 8192))  # ik raises a smaller batch to 16
 
 
 def _check_room(prompt_tokens: int, more: int, n_ctx: int) -> None:

@@ -17,7 +17,7 @@ MAX_REQUEST_TOKENS = 2_000_000  # summed over the jobs' whole prompts
 
 
 def _shared_length(sequences: Sequence[Any]) -> int:
-    return len(os.path.commonprefix(sequences))
+    return len(os.path.commonprefix(sequences))  # noqa: RUF071 - these are tokens, not paths
 
 
 def _sigmoid(lead: float) -> float:

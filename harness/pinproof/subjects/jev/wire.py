@@ -191,7 +191,7 @@ def _text(value: Any) -> str:
 
 
 def _question(raw: dict[str, Any]) -> Question:
-    kind, criteria = raw["type"], raw.get("criteria")
+    kind, criteria = raw["type"], raw.get("criteria") or {}
     instructions = (raw.get("instructions") and _text(raw["instructions"])) or _DEFAULT_INSTRUCTIONS[kind]
     if kind == "choice":
         texts = [name if value in (None, "") else f"{name}: {_text(value)}" for name, value in criteria.items()]
