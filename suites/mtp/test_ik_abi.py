@@ -49,7 +49,7 @@ def test_temperature_up_to_zero_is_greedy(driver):
 
 
 def test_defaults_and_p_min(driver):
-    """`n_min` below 0 and `mtp_heads` up to 0 take defaults; `p_min` 0 is a value, under which no draft is cut short."""
+    """`n_min` below 0 and `mtp_heads` up to 0 take defaults; `p_min` 0 is a value, and cuts no draft short."""
     explicit = steps(driver, n_min=0, mtp_heads=1, p_min=0.0)
     assert steps(driver, n_min=-1, mtp_heads=0, p_min=0.0) == explicit, "the defaults differ from n_min 0, mtp_heads 1"
 

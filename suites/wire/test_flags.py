@@ -140,10 +140,10 @@ def test_generation_ends_at_a_full_context(engine):
 @pytest.mark.disruptive
 def test_context_shift_keeps_the_grammar_and_n_keep(engine):
     """A context shift in constrained output is survived, keeps the first `n_keep` tokens, and keeps the grammar."""
-    server, grammar = engine.server("attention", context=256, context_shift=True), "root ::= [a-f]+"
+    server, grammar = engine.server("attention", context=256, context_shift=True), "root ::= [a-f]{64}"
     prompt = filler(server, 240)
 
-    reply = server.complete(prompt, 64, grammar=grammar, n_keep=100, n_probs=0, ignore_eos=True, cache_prompt=False)
+    reply = server.complete(prompt, 64, grammar=grammar, n_keep=100, n_probs=0, cache_prompt=False)
 
     engaged(reply.generated > 17, "the context was not shifted")
     assert_in_grammar(reply.text, parse_grammar(grammar))

@@ -69,16 +69,17 @@ def test_grammar_ends_the_reply(server):
 
 def test_grammar_takes_any_character(server):
     """Literals and classes outside ASCII are matched as characters, not bytes."""
-    grammar = 'root ::= "é" [α-γ] "\\U0001F600" [^\\x00-\\u4dff\\u4e02-\\U0010ffff]'  # noqa: RUF001
+    grammar = 'root ::= "é" [α-γ] "\\U0001F600" [\\u4e00\\u4e01]'  # noqa: RUF001
 
     reply = server.complete(PROMPT, 24, grammar=grammar, n_probs=0, logit_bias=shortest_utf8(server))
 
     assert_in_grammar(reply.text, parse_grammar(grammar))
 
 
-def test_overlong_utf8_does_not_satisfy_a_literal(probe_server):
+def test_overlong_utf8_does_not_satisfy_a_class(probe_server):
     """A model that starts a character with the wrong lead byte is not let through with invalid UTF-8."""
-    reply = probe_server.complete(PROMPT, 8, grammar='root ::= "é"', n_probs=0, logit_bias=[[0xF0, 100]])
+    only_e_acute = r"root ::= [^\x00-\xe8\xea-\U0010ffff]"
+    reply = probe_server.complete(PROMPT, 8, grammar=only_e_acute, n_probs=0, logit_bias=[[0xF7, 100]])
 
     assert reply.text == "é", f"the grammar let invalid UTF-8 through: the bytes are {bytes(reply.tokens[:4]).hex(' ')}"
 

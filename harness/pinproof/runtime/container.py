@@ -14,7 +14,7 @@ from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 from pinproof import reaper
 from pinproof.errors import CannotVerify
 from pinproof.runtime import images
-from pinproof.runtime.instance import Command, Instance
+from pinproof.runtime.instance import Command, Instance, engine_is_remote
 from pinproof.runtime.libraries import host_libraries
 from pinproof.runtime.process import free_port
 from pinproof.runtime.tunnel import RELAY, Tunnel, relay_program
@@ -41,9 +41,7 @@ class DockerEngine:
             address = os.environ.get("DOCKER_HOST") or "the default socket"
             cause = next((text for text in ("Permission denied", "Connection refused") if text in str(error)), None)
             raise CannotVerify(f"no Docker engine answers at {address}" + (f" ({cause})" if cause else "")) from None
-        # Such an engine sees neither our files nor our loopback interface.
-        elsewhere = not (os.environ.get("DOCKER_HOST") or "unix:").startswith("unix:")
-        self.remote = elsewhere or os.environ.get("PINPROOF_DOCKER_REMOTE") == "1"
+        self.remote = engine_is_remote()
         self._running: set[str] = set()
         self._lock = threading.Lock()
 

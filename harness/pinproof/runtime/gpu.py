@@ -3,8 +3,10 @@
 import os
 import re
 import subprocess
+import sys
 
 from pinproof.errors import CannotVerify
+from pinproof.runtime.instance import engine_is_remote
 
 _FIELDS = ("index", "uuid", "name", "driver_version", "memory.total", "clocks.sm", "clocks.max.sm", "clocks.mem")
 
@@ -58,3 +60,12 @@ def require_offload(log: str, name: str) -> None:
         cause = re.search(r".*(failed to initialize CUDA|no usable GPU|without support for GPU).*", log)
         said = cause.group().strip() if cause else "its log shows no layers in a CUDA buffer"
         raise CannotVerify(f"{name} fell back to the CPU: {said}")
+
+
+if __name__ == "__main__":  # `tox -e gpu` runs this before it installs anything, so it needs the standard library only
+    try:
+        if not engine_is_remote():
+            print("\n".join(f"GPU {gpu['index']}: {gpu['name']}" for gpu in describe_gpus()))
+    except CannotVerify as missing:
+        print(f"pinproof: {missing}", file=sys.stderr)
+        sys.exit(missing.exit_status)

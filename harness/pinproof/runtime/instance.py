@@ -1,6 +1,7 @@
 """What to run, and a running server."""
 
 import http.client
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -35,6 +36,12 @@ class StartFailed(CannotVerify):
     def __init__(self, message: str, log: str, exit_code: int | None) -> None:
         super().__init__(f"{message}; its log ends:\n{log_tail(log)}")
         self.log, self.exit_code = log, exit_code
+
+
+def engine_is_remote() -> bool:
+    """Such a Docker engine sees neither our files nor our loopback interface."""
+    elsewhere = not (os.environ.get("DOCKER_HOST") or "unix:").startswith("unix:")
+    return elsewhere or os.environ.get("PINPROOF_DOCKER_REMOTE") == "1"
 
 
 def log_tail(log: str, lines: int = 8) -> str:

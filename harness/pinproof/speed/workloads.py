@@ -41,10 +41,11 @@ def generation(engine: Engine, grammar: str = "none") -> Action:
     isa = (resources.SUBJECTS / "llmos" / "isa.gbnf").read_text(encoding="utf-8")
     modes: dict[str, dict[str, Any]] = {
         "none": {},
-        "eager": {"grammar": isa.replace("root ::=", "root ::= char+\nwhole ::=")},  # inside a string: never ends
+        "eager": {"grammar": isa.replace("root ::=", "root ::= char{999}\nwhole ::=")},  # inside a long string
         "lazy": {"grammar": isa, "grammar_lazy": True, "grammar_triggers": [{"type": 2, "value": r'\{"op"'}]},
     }
-    action = partial(engine.server().complete, _STORY, _length(engine), **_PLAIN, **modes[grammar])
+    # Newer builds refuse ignore_eos beside a grammar.
+    action = partial(engine.server().complete, _STORY, _length(engine), n_probs=0, **modes[grammar])
     engaged(action().generated == _length(engine), "the generation ended early")
     return action
 

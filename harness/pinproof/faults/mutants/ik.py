@@ -100,11 +100,7 @@ MUTANTS = [
         "driver-samples-from-nan",
         "fail_closed",
         {"driver_refuses_to_generate_from_nan_logits": "got an answer|crashed"},
-        Edit(
-            ENGINE,
-            'raise EngineError("the model\'s logits are not finite, so there is no answer")',
-            "return [(0, 0.0)]",
-        ),
+        Edit(ENGINE, "raise EngineError(_NOT_FINITE)", "return [(0, 0.0)]"),
     ),
     _ik(
         "driver-cuts-a-long-prompt",
