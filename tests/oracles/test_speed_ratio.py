@@ -1,0 +1,32 @@
+"""The gate's statistics, on a simulated clock."""
+
+import random
+
+import pytest
+
+from pinproof.speed import ratio
+
+
+@pytest.fixture
+def flagged(monkeypatch):
+    def count(slowdown):
+        chance = random.Random(1)
+        # Noise of 8%, and one run in ten is disturbed.
+        noisy = lambda action: action() * chance.lognormvariate(0, 0.08) * chance.choice([1] * 9 + [3])  # noqa: E731
+        monkeypatch.setattr(ratio, "seconds_of", noisy)
+        return sum(ratio.interleave(lambda: slowdown, lambda: 1, seconds=60).slower for _ in range(20))
+
+    return count
+
+
+def test_slowdown_of_15_percent_is_flagged(flagged):
+    assert flagged(1.15) >= 19
+
+
+def test_equal_speed_is_not_flagged(flagged):
+    assert flagged(1.0) <= 1
+
+
+def test_interval_is_the_sign_test_s():
+    found = ratio.estimate(range(1, 21))
+    assert (found.low, found.ratio, found.high) == (6, 10.5, 15)

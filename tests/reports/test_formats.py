@@ -1,0 +1,60 @@
+"""Engine and user text stays text."""
+
+import html.parser
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from pinproof.report import html as page
+from pinproof.report import junit, markdown, terminal
+from pinproof.report.changes import compare_reports, conclude_diff
+from pinproof.report.matrix import matrix_markdown
+from support import check, report
+
+NASTY = "</pre></details><script>x</script> ``` [a](b) ![i](j) | \x1b[2J\x00\ud800 ]]>\n# heading"
+STEPS = {"servers": [], "models": [], "requests": [NASTY], "expected": NASTY, "actual": NASTY}
+OLD = report(check(NASTY), pin=NASTY)
+NEW = report(check(NASTY, "failed", message=NASTY, summary=NASTY, reproduction=STEPS), pin=NASTY)
+DIFF = conclude_diff(compare_reports(OLD, NEW))
+
+
+def tags_of(document):
+    tags, parser = set(), html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.add(tag)
+    parser.feed(document)
+    return tags
+
+
+@pytest.mark.parametrize("text", [terminal.check_text(NEW), terminal.diff_text(DIFF)], ids=["check", "diff"])
+def test_terminal_gets_no_control_character(text):
+    assert "<script>" in text and text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("text", [page.check_html(NEW), page.diff_html(DIFF)], ids=["check", "diff"])
+def test_page_has_no_script_and_fetches_nothing(text):
+    assert "&lt;script&gt;" in text and not tags_of(text) & {"script", "img", "iframe"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [markdown.check_markdown(NEW), markdown.diff_markdown(DIFF), matrix_markdown([OLD, NEW])],
+    ids=["check", "diff", "matrix"],
+)
+def test_markdown_renders_it_as_code(text):
+    rendered = MarkdownIt().enable("table").render(text)
+    assert "&lt;script&gt;" in rendered and not tags_of(rendered) & {"script", "img", "a", "h1"}
+
+
+@pytest.mark.parametrize("text", [junit.check_junit(NEW), junit.diff_junit(DIFF)], ids=["check", "diff"])
+def test_junit_parses(text):
+    assert "<script>" in ElementTree.fromstring(text.encode()).find(".//failure").text
+
+
+def test_junit_of_an_unverified_run_is_not_green():
+    assert ElementTree.fromstring(junit.check_junit(report()).encode()).find("testsuite").get("errors") == "1"
+
+
+def test_markdown_fits_a_comment():
+    text = markdown.check_markdown(report(*(check(str(i), "failed", message="x" * 900) for i in range(500))))
+    assert len(text) < 65_536 and "do not fit a comment" in text

@@ -1,0 +1,25 @@
+from collections import Counter
+
+import pytest
+
+from pinproof import resources
+from pinproof.faults.mutant import GLUE
+from pinproof.faults.mutants import MUTANTS
+from pinproof.report.results import PROMISES
+
+EDITING = [name for name, mutant in MUTANTS.items() if any(edit.file != GLUE for edit in mutant.edits)]
+
+
+def test_each_promise_has_four_mutants_or_more():
+    counts = Counter(mutant.promise for mutant in MUTANTS.values())
+    assert min(counts[promise] for promise in PROMISES) >= 4
+
+
+@pytest.mark.parametrize("name", EDITING)
+def test_mutant_still_applies_and_compiles(name):
+    for file in {edit.file for edit in MUTANTS[name].edits} - {GLUE}:
+        source = (resources.SUBJECTS / file).read_text()
+        mutated = MUTANTS[name].edit(file, source)
+        assert mutated != source
+        if file.endswith(".py"):
+            compile(mutated, file, "exec")

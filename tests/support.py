@@ -1,0 +1,57 @@
+"""What the tests share: running the command as a user does, and small reports."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from pinproof.report.results import conclude, header
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "pinproof"]
+PROCESS = ["--runtime", "process"]
+# One quick check of each kind, for tests of the machinery around the checks.
+QUICK = "test_cache_prompt_false_reuses_nothing and attention"
+DROPPED_GRAMMAR = "grammar/test_enforcement.py::test_broken_grammar_is_not_silently_dropped[llama]"
+SMOLLM = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def start(*words, **environment):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, words)], env=os.environ | environment, **pipes)
+
+
+def pinproof(*words, status=0, **environment):
+    """Everything that the command printed. Its exit status must be `status`, and it must show no traceback."""
+    done = subprocess.run([*COMMAND, *map(str, words)], env=os.environ | environment, capture_output=True, text=True)
+    output = done.stdout + done.stderr
+    assert done.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def load(path):
+    return json.loads(Path(path).read_text())
+
+
+def outcomes(path):
+    return {each["id"]: each["outcome"] for each in load(path)["checks"]}
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+def check(name, outcome="passed", promise="cache", **more):
+    return {"id": name, "promise": promise, "target": "llama", "outcome": outcome, "seconds": 0, "message": "", **more}
+
+
+def report(*checks, pin="1", **more):
+    targets = [{"name": "llama", "pin": pin, "runtime": "process"}]
+    return conclude(header("check") | {"targets": targets, "checks": list(checks), **more})
