@@ -17,6 +17,7 @@ from pinproof.pins.cache import cached, digest, sha256_of
 _NETWORKS: dict[str, Callable[[], weights.Network]] = {
     "attention": weights.attention,
     "hybrid": weights.hybrid,
+    "hybrid_trunk": weights.hybrid_trunk,
     "sliding": weights.sliding_window,
     "attention_mtp": weights.attention_mtp,
     "draft": weights.draft,
@@ -72,6 +73,13 @@ def probe(name: str) -> Model:
     recipe = digest([Path(__file__).with_name(source).read_text() for source in _RECIPE])
     entry = cached(f"models/{name}-{recipe[:8]}", make)
     return Model(name, entry.path / file_name, is_probe=True, **entry.facts)
+
+
+def trunk_in_place_of(model: Model, log: str) -> Model | None:
+    """The same probe without its NextN layer, if the log says that the build took that layer for an ordinary one."""
+    family, dash, precision = model.name.partition("-")
+    stumbled = model.is_probe and family == "hybrid" and "missing tensor 'blk.2." in log
+    return probe(f"hybrid_trunk{dash}{precision}") if stumbled else None
 
 
 def probe_with_tokens(*texts: str) -> tuple[Model, list[int]]:

@@ -140,6 +140,15 @@ def hybrid() -> Network:
     return network
 
 
+def hybrid_trunk() -> Network:
+    """The hybrid without its NextN layer. It gives the same answers, on builds that cannot load that layer."""
+    network = hybrid()
+    network.layers = 2
+    del network.metadata["nextn_predict_layers"]
+    network.tensors = {name: tensor for name, tensor in network.tensors.items() if not name.startswith("blk.2.")}
+    return network
+
+
 def attention_mtp() -> Network:
     """glm4moe: NextN with no recurrent state. Only the NextN layer has experts, so routing never flips on a tie."""
     experts = {"expert_count": 2, "expert_used_count": 1, "expert_shared_count": 1, "expert_gating_func": 2}

@@ -9,7 +9,7 @@ from pinproof.clients.endpoint import Endpoint
 from pinproof.clients.llama import LlamaServer
 from pinproof.clients.systemone import SystemOne
 from pinproof.errors import CannotVerify, Crashed, Refused, Unsupported, Violation
-from pinproof.models.probes import Model, probe, probe_named_by
+from pinproof.models.probes import Model, probe, probe_named_by, trunk_in_place_of
 from pinproof.runtime.instance import HOST, PORT, SCRATCH, Command, StartFailed
 from pinproof.targets import tolerance
 from pinproof.targets.base import Target
@@ -119,6 +119,10 @@ class Engine(Target):
                     raise Unsupported(
                         f"this build does not know the {launch.model.architecture} architecture"
                     ) from None
+                if trunk := trunk_in_place_of(launch.model, failure.log):
+                    if launch.speculation == "mtp":
+                        raise Unsupported("this build cannot load the hybrid probe's NextN layer") from None
+                    return self.start(replace(launch, model=trunk))
                 if not (said := re.search(f".*({REFUSED_FLAG.pattern}).*", failure.log, re.I)):
                     raise Crashed(str(failure)) from None
                 refusal = said.group().strip()

@@ -12,7 +12,7 @@ from pinproof.clients.systemone import SystemOne
 from pinproof.errors import CannotVerify, Crashed, Unsupported
 from pinproof.faults.mutant import GLUE, Mutant
 from pinproof.models import vocabulary
-from pinproof.models.probes import Model
+from pinproof.models.probes import Model, trunk_in_place_of
 from pinproof.pins import conda
 from pinproof.pins.bindings import compile_binding
 from pinproof.pins.build import Build
@@ -58,11 +58,11 @@ class SubjectTarget(Target):
         if isinstance(parts := self._parts(), Exception):
             raise parts.with_traceback(None)
         (python, binding, sources), build, context = parts, self.build, self.context
-        flags += ("--threads", str(context.threads(model)), "--gpu-layers", "99" if context.device == "cuda" else "0")
+        sizes = ("--threads", str(context.threads(model)), "--gpu-layers", "99" if context.device == "cuda" else "0")
         program = (str(python / "bin" / "python"), "-B", "-S", "-m", f"subjects.{self.name}")
         search_path = f"{sources}:{binding}:{python}/lib/python3.11/site-packages"
         command = Command(
-            argv=(*program, "--model", str(model.path), "--host", HOST, "--port", PORT, *flags),
+            argv=(*program, "--model", str(model.path), "--host", HOST, "--port", PORT, *flags, *sizes),
             mounts=(*build.mounts, python, binding, sources, model.path),
             libraries=build.libraries,
             environment={**context.environment(model), "PYTHONPATH": search_path, "JEV_API_KEY": api_key},
@@ -74,6 +74,8 @@ class SubjectTarget(Target):
         except StartFailed as failure:
             if model.is_probe and UNKNOWN_ARCHITECTURE.search(failure.log):
                 raise Unsupported(f"this build does not know the {model.architecture} architecture") from None
+            if self.name == "jev" and (trunk := trunk_in_place_of(model, failure.log)):
+                return self.start(trunk, *flags, port=port, api_key=api_key)
             if label := re.search(r"'[01]' is not a single token.*", failure.log):
                 raise Unsupported(f"{model.path.name} cannot answer yes/no questions: {label.group()}") from None
             if model.is_probe and failure.exit_code in (134, 139):
