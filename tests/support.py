@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from pinproof.report.results import conclude, header
@@ -55,3 +58,21 @@ def check(name, outcome="passed", promise="cache", **more):
 def report(*checks, pin="1", **more):
     targets = [{"name": "llama", "pin": pin, "runtime": "process"}]
     return conclude(header("check") | {"targets": targets, "checks": list(checks), **more})
+
+
+@contextmanager
+def running(*words, **environment):
+    """A `serve` or `record` command and its URL. It is ended as Ctrl-C would end it."""
+    with start(*words, "--port", 0, **environment) as process:
+        try:
+            found = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())
+            assert found, process.stderr.read()
+            yield process, found.group()
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=60)
+
+
+def git(*words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    return subprocess.run(["git", *identity, *map(str, words)], check=True, capture_output=True, text=True).stdout

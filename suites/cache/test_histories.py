@@ -84,7 +84,7 @@ class Conversations(ServerMachine):
     @rule(pick=picks)
     def save_or_restore(self, pick):
         action = "restore" if self.saved else "save"
-        self.server.slot_action(action, "history.bin")
+        self.server.slot_action(action, "history.bin", self.answers[-1][1].slot)
         self.saved = not self.saved
         self.ask(f"{action} the slot", self.talk(pick))
 

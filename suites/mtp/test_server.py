@@ -26,6 +26,7 @@ class Pair:
     def __init__(self, engine, model, speculation, draft_length=3):
         self.drafting = engine.server(model, speculation=speculation, draft_length=draft_length)
         self.plain = engine.server(model)
+        self.drafting.complete(self.prompt(OPENINGS[0]), 32, n_probs=0)  # a server must draft past its first request
         runs = []
         for opening in OPENINGS:
             runs.append(self.drafting.complete(self.prompt(opening), 32, n_probs=0))

@@ -31,7 +31,8 @@ def test_several_prompts_get_their_own_replies(server):
     replies = sorted(post(server, prompt=prompts, cache_prompt=False), key=lambda reply: reply["index"])
 
     for prompt, reply in zip(prompts, replies, strict=True):
-        assert reply["content"] == server.cold(prompt, 4).text, f"the reply to {prompt!r} is {reply['content']!r}"
+        alone = server.cold(prompt, 4).text
+        assert reply["content"] == alone, f"the reply to {prompt!r} is {reply['content']!r}, but {alone!r} alone"
 
 
 @pytest.mark.parametrize("limit", [0, 1, 7])

@@ -32,12 +32,13 @@ def logged(server, pattern):
     return found[1]
 
 
-def test_context_and_slots(engine):
+@pytest.mark.parametrize("slots", [1, 4])
+def test_context_and_slots(engine, slots):
     """`-c` is shared out among the `-np` slots."""
-    server = engine.server(slots=4, context=512)
+    server = engine.server(slots=slots, context=2048 // slots)
 
     found = server.properties["total_slots"], server.context_size
-    assert found == (4, 512), f"-np 4 -c 2048 gives {found[0]} slots of {found[1]} tokens"
+    assert found == (slots, 2048 // slots), f"-np {slots} -c 2048 gives {found[0]} slots of {found[1]} tokens"
 
 
 def test_batch_sizes(flagged):
@@ -56,8 +57,8 @@ def test_cache_types(flagged, probe_server):
     """`-ctk` and `-ctv` q8_0 make the saved cache about half the size."""
     sizes = []
     for server in (flagged, probe_server):
-        server.cold(filler(server, 200), 1)
-        sizes.append(server.slot_action("save", "size.bin")["n_written"])
+        slot = server.cold(filler(server, 200), 1).slot
+        sizes.append(server.slot_action("save", "size.bin", slot)["n_written"])
 
     assert sizes[0] / sizes[1] == pytest.approx(34 / 64, abs=0.04), (
         f"a q8_0 cache takes {sizes[0]} bytes, f16 {sizes[1]}"
@@ -81,7 +82,9 @@ def test_metrics(flagged):
 
     def generated():
         text = flagged.endpoint.send("GET", "/metrics").accepted().body.decode()
-        return float(re.search(r"^llamacpp:tokens_predicted_total (\S+)", text, re.M)[1])
+        found = re.search(r"^llamacpp:tokens_predicted_total (\S+)", text, re.M)
+        assert found, f"/metrics has no line for tokens_predicted_total: {text[:100]!r}"
+        return float(found[1])
 
     before = generated()
     flagged.complete(PROMPT, 4)
@@ -108,9 +111,10 @@ def test_slot_save_path(engine, model):
         raise Unsupported("would write on the attached server's disk")
     server = engine.server(model)
     prompt = filler(server, 80)
-    longer = prompt + server.cold(prompt, 1).tokens + server.tokenize(" and then")
+    first = server.cold(prompt, 1)
+    longer = prompt + first.tokens + server.tokenize(" and then")
     for action in ("save", "erase", "restore"):
-        server.slot_action(action, "restored.bin")
+        server.slot_action(action, "restored.bin", first.slot)
 
     warm = server.complete(longer, 4)
 

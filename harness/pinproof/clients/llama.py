@@ -21,6 +21,7 @@ class Completion(Prediction):
     drafts: int = 0
     accepted_drafts: int = 0
     truncated: bool = False
+    slot: int = 0
     raw: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -51,6 +52,7 @@ def read_completion(reply: Any) -> Completion:
             drafts=int(timings.get("draft_n", 0)),
             accepted_drafts=int(timings.get("draft_n_accepted", 0)),
             truncated=bool(reply.get("truncated")),
+            slot=int(reply.get("id_slot", 0)),
             raw=reply,
         )
 

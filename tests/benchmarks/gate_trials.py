@@ -1,0 +1,43 @@
+"""How often the speed gate flags a build that is 15% slower, and a build against itself."""
+
+import sys
+import time
+from contextlib import ExitStack
+
+from measuring import staged
+
+from pinproof.faults.mutant import Mutant
+from pinproof.speed.gate import run_gate
+
+SECONDS_A_WORKLOAD = 6  # as in the quick profile
+
+
+def slowed_by(share):
+    """Holds each reply of llama-server back for a share of the time that it took."""
+
+    def middleware(request, forward):
+        began = time.perf_counter()
+        response = forward(request)
+        time.sleep(share * (time.perf_counter() - began))
+        return response
+
+    return Mutant("slower", "bench", "llama", {}, middleware=lambda: middleware)
+
+
+def flagged(share):
+    """The whole gate, on new servers. Both sides stand behind a relay, so that only the delay differs."""
+    with ExitStack() as exits:
+        old, new = staged(exits), staged(exits)
+        old.context.mutant, new.context.mutant = slowed_by(0), slowed_by(share)
+        return [case["name"] for case in run_gate(old.targets, new.targets, SECONDS_A_WORKLOAD) if case["slower"]]
+
+
+def main(tries="20"):
+    for title, share in (("15% slower", 0.15), ("against itself", 0)):
+        results = [flagged(share) for _ in range(int(tries))]
+        counts = " ".join(str(len(names)) for names in results)
+        print(f"{title}: flagged in {sum(map(bool, results))} of {tries} tries (workloads: {counts})", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,35 @@
+"""What the benchmarks of pinproof itself share. docs/speed.md has their figures."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+from pinproof.commands.runs import stage_for
+
+SMOLLM = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def timed_check(*options):
+    """The report, the wall time in seconds, and the peak memory in MB of pinproof's own process."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pinproof", "check", "--quiet", "--json=report.json", *map(str, options)]
+        began, peak = time.perf_counter(), 0
+        run = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, run.memory_info().rss)
+            time.sleep(0.05)
+        return json.loads(Path(folder, "report.json").read_text()), time.perf_counter() - began, peak / 1e6
+
+
+def staged(exits, **options):
+    stage = stage_for(argparse.Namespace(), llama="9222", runtime="process", **options)
+    exits.enter_context(closing(stage.context))
+    return stage

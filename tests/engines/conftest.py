@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import docker
+import pytest
+
+from pinproof.models.probes import probe
+from pinproof.pins.install import install
+from pinproof.pins.pin import parse_pin
+from pinproof.reaper import RUN_LABEL
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.engines)
+
+
+@pytest.fixture(scope="session")
+def build():
+    return install(parse_pin("9222"))
+
+
+@pytest.fixture(scope="session")
+def docker_client():
+    return docker.from_env()
+
+
+@pytest.fixture
+def marked_model(tmp_path):
+    """A copy of a probe. Its path tells the servers of one test from everything else on the machine."""
+    path = Path(tmp_path, "marked.gguf")
+    path.write_bytes(probe("attention").path.read_bytes())
+    return path
+
+
+@pytest.fixture
+def containers(docker_client):
+    """`containers(model)` lists pinproof's containers, running or not, that were given that model."""
+
+    def find(model):
+        listed = docker_client.api.containers(all=True, filters={"label": RUN_LABEL})
+        return [each["Id"] for each in listed if str(model) in each["Command"]]
+
+    return find
