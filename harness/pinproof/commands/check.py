@@ -34,7 +34,9 @@ def run(values: argparse.Namespace) -> int:
     tables = (options.TARGET_OPTIONS, options.COMMON_OPTIONS, options.CHECK_OPTIONS, options.REPORT_OPTIONS)
     plugins = ["pinproof.plugin", "syrupy", "no:cacheprovider", *(["xdist.plugin"] if values.n else [])]
     plugins += ["pytest_benchmark.plugin"] if "bench" in options.parse_promises(values.only) else []
-    arguments = [str(resources.SUITES), "--pinproof-standalone", *options.as_flags(values, *tables)]
+    # By their long names, as pytest has a --quiet of its own.
+    ours = [f"--pinproof-{flag[2:]}" for flag in ("--standalone", *options.as_flags(values, *tables))]
+    arguments = [str(resources.SUITES), *ours]
     # Nothing of the user's own pytest set-up may apply.
     arguments += ["-c", os.devnull, f"--rootdir={resources.ROOT}", "--noconftest", "--import-mode=importlib"]
     arguments += ["--capture=sys", "-qq", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
