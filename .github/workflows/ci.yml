@@ -22,4 +22,6 @@ jobs:
           path: ~/.cache/pinproof
           key: pinproof-${{ runner.arch }}-${{ hashFiles('pins.toml') }}
           restore-keys: pinproof-${{ runner.arch }}-
+      - name: Allow the network namespace of the offline test
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

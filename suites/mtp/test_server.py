@@ -83,8 +83,9 @@ class Speculation:
     def test_next_turn_reuses_the_drafted_one(self, pair, fresh_text):
         """After drafts up to the end token, the next turn finds the cache and gets the cold answer."""
         counting = want("count") if pair.plain.model.is_probe else ""
-        prompt = pair.plain.tokenize(f"{fresh_text()}{OPENINGS[0]}{counting}", start=True)
+        prompt = pair.prompt(f"{fresh_text()}{OPENINGS[0]}{counting}")
         drafted = pair.assert_identical(prompt, 12)
+        engaged(drafted.accepted_drafts or not counting, "no draft was accepted on the way to the end token")
 
         longer = prompt + drafted.tokens + pair.plain.tokenize(" And then")
         warm = pair.assert_identical(longer, 12)

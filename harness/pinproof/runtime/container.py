@@ -21,6 +21,7 @@ from pinproof.runtime.tunnel import RELAY, Tunnel, relay_program
 
 INNER_PORT = 8080
 _HOST_LIBRARIES = "/opt/pinproof/lib"
+_SCRATCH = "/run/pinproof"  # not /tmp, where it would hide a model that was copied into the image
 _NOBODY = 65534
 
 
@@ -57,7 +58,7 @@ class DockerEngine:
 
     def _settings(self, command: Command) -> dict[str, Any]:
         groups = [{str(path): path} for path in command.mounts]
-        environment = dict(command.environment)
+        environment = {"HOME": _SCRATCH, "TMPDIR": _SCRATCH, **command.environment}
         if not command.image:
             needed = host_libraries(Path(command.argv[0]), command.libraries, command.mounts)
             groups.insert(1, {f"{_HOST_LIBRARIES}/{Path(name).name}": path for name, path in needed.items()})
@@ -71,14 +72,14 @@ class DockerEngine:
             settings["mounts"] = [Mount(inside, str(path), "bind", read_only=True) for inside, path in files.items()]
             settings["ports"] = {f"{INNER_PORT}/tcp": ("127.0.0.1", (command.port and free_port(command.port)) or None)}
         return settings | {
-            "command": command.filled_in("127.0.0.1" if self.remote else "0.0.0.0", INNER_PORT, "/tmp"),
+            "command": command.filled_in("127.0.0.1" if self.remote else "0.0.0.0", INNER_PORT, _SCRATCH),
             "environment": environment,
             "labels": {reaper.RUN_LABEL: reaper.RUN_ID},
             "user": f"{os.getuid() or _NOBODY}:{os.getgid() or _NOBODY}",
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "read_only": True,
-            "tmpfs": {"/tmp": "mode=1777"},
+            "tmpfs": {_SCRATCH: "mode=1777"},
             "init": True,  # as process 1, an engine that calls abort() would read as a segmentation fault
             "ulimits": [Ulimit(name="core", soft=0, hard=0)],
             "log_config": LogConfig(type="json-file", config={"max-size": "8m", "max-file": "2"}),
