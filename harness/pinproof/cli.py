@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -164,6 +165,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         at = words.index("--server-args")
         words[at : at + 2] = [f"--server-args={words[at + 1]}"]
     values = parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an engine's text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     # The reference model's matrices are tiny; BLAS threads would only take cores from the engines.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     module, _, function = _COMMANDS[values.command][0].partition(".")

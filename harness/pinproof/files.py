@@ -24,6 +24,10 @@ _BRACKET = re.compile(r"[\[\]{}]")
 
 
 def user_path(text: str | Path, base: Path | None = None) -> Path:
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise BadInput(f"the path {text} cannot be spelled in this locale; set LC_ALL=C.UTF-8") from None
     return Path(os.path.abspath((base or Path()) / os.path.expanduser(text)))
 
 
@@ -85,7 +89,10 @@ def suggestion(word: str, choices: Collection[str]) -> str:
 
 
 def check_format(found: object, newest: int, where: object) -> None:
-    if str(found) not in map(str, range(1, newest + 1)):
+    version = str(found).strip().removesuffix(".0")
+    if not version.isdecimal():
+        raise BadInput(f"{where}: format must be a whole number, such as {newest}")
+    if version not in map(str, range(1, newest + 1)):
         raise BadInput(f"{where}: format {found!r} is not one that this pinproof reads (up to {newest}); upgrade it")
 
 

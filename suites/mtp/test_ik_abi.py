@@ -24,10 +24,10 @@ def tokens(results):
 
 def test_init_refuses_null_arguments(driver):
     """`mtp_init` gives NULL for each null argument, and a handle otherwise."""
-    *refused, made = driver.abi(*(INIT | {"null": [name]} for name in ("model", "ctx", "cparams")), INIT)
+    assert driver.abi(INIT)[0]["handle"], "mtp_init gives NULL for sound arguments"
 
-    assert made["handle"], "mtp_init gives NULL for sound arguments"
-    assert not any(result["handle"] for result in refused), f"a null argument gave a handle: {refused}"
+    for name in ("model", "ctx", "cparams"):
+        assert not driver.abi(INIT | {"null": [name]})[0]["handle"], f"a null {name} gave a handle"
 
 
 @pytest.mark.models("attention")

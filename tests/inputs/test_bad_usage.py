@@ -70,3 +70,13 @@ def test_doctor_says_what_is_missing(own_cache):
     pinproof("doctor", "--json=r.json", status=3, CXX="no-c++", **NO_DOCKER)
     states = {each["name"]: each["state"] for each in load("r.json")["findings"]}
     assert (states["C compiler"], states["C++ compiler"], states["docker"]) == ("ok", "MISSING", "optional")
+
+
+def test_ascii_locale_gives_escapes_or_a_message(tmp_path):
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    (tmp_path / "pins.toml").write_text('llama = "9222"\nmodel = "café.gguf"', encoding="utf-8")
+    (tmp_path / "a.gbnf").write_text('root ::= "é"', encoding="utf-8")
+    (tmp_path / "a.json").write_text('{"type": "null"}')
+
+    assert "LC_ALL=C.UTF-8" in pinproof("doctor", status=2, **ascii_only)
+    assert r"derives \xe9" in pinproof("grammar", "a.gbnf", "--schema", "a.json", status=1, **ascii_only)

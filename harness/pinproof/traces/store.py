@@ -101,7 +101,7 @@ def as_exchange(where: str, value: Json) -> Recorded:
     for key in ("path", "request", "response"):
         if key not in value:
             raise BadInput(f"{where}: the exchange has no {key}")
-    route, status = route_of(str(value["path"])), str(value.get("status", 200)).strip()
+    route, status = route_of(str(value["path"])), str(value.get("status", 200)).strip().removesuffix(".0")
     if route is None:
         raise BadInput(f"{where}: the path {value['path']!r} is none of {', '.join(ROUTES)}")
     if not isinstance(value["request"], dict):
