@@ -15,7 +15,7 @@ from pinproof.pins.cache import cache_root, digest
 from pinproof.pins.pin import Pin, parse_pin
 from pinproof.pins.source import commit_of, git
 from pinproof.progress import say
-from pinproof.report.files import write_reports
+from pinproof.report.files import publish
 from pinproof.report.results import Json, header, raw_outcome, summary_of
 from pinproof.report.text import plural, printable
 
@@ -136,8 +136,7 @@ def run(values: argparse.Namespace) -> int:
         "could_also_be": [_name(pin) for pin in pins[good + 1 : bad]],
         "visited": list(steps.values()),
     }
-    print(printable(_text(result)))
-    write_reports(result, values)
+    publish(printable(_text(result)), result, values)
     visits.path.unlink(missing_ok=True)
     return HOLDS
 

@@ -17,7 +17,7 @@ from pinproof.pins.pin import Pin, parse_pin
 from pinproof.pins.source import commit_of, git
 from pinproof.report import terminal
 from pinproof.report.changes import compare_reports, conclude_diff
-from pinproof.report.files import write_reports
+from pinproof.report.files import publish
 from pinproof.report.results import Json, conclude, header, load_report
 from pinproof.session.options import parse_promises
 from pinproof.speed.gate import run_gate
@@ -46,8 +46,7 @@ def run(values: argparse.Namespace) -> int:
     if len(pins) == 2 and (timed or flags) and not any(diff[side].get("partial") for side in ("old", "new")):
         _side_by_side(values, pins, diff, flags, timed)
     diff = conclude_diff(diff)
-    print(terminal.diff_text(diff))
-    write_reports(diff, values)
+    publish(terminal.diff_text(diff), diff, values)
     return int(diff["exit_status"])
 
 

@@ -5,7 +5,7 @@ import argparse
 from pinproof.errors import FAILED, BadInput
 from pinproof.files import user_path, write_json, write_text
 from pinproof.report import html, terminal
-from pinproof.report.files import write_reports
+from pinproof.report.files import publish
 from pinproof.report.matrix import matrix_markdown
 from pinproof.report.merge import merge_reports
 from pinproof.report.results import header, load_report
@@ -15,8 +15,7 @@ from pinproof.report.text import printable
 def run(values: argparse.Namespace) -> int:
     reports = merge_reports([load_report(user_path(path)) for path in values.reports])
     if len(reports) == 1:
-        print(terminal.check_text(reports[0]))
-        write_reports(reports[0], values)
+        publish(terminal.check_text(reports[0]), reports[0], values)
         return int(reports[0]["exit_status"])
     if values.junit:
         raise BadInput("--junit takes one build's run, and these reports are of several")

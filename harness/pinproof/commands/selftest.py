@@ -15,7 +15,7 @@ from pinproof.faults.mutant import Mutant
 from pinproof.faults.mutants import MUTANTS
 from pinproof.known import id_matches
 from pinproof.progress import say
-from pinproof.report.files import write_reports
+from pinproof.report.files import publish
 from pinproof.report.results import PROMISES, Json, header, summary_of
 from pinproof.report.terminal import selftest_text
 from pinproof.session.options import parse_promises
@@ -45,8 +45,7 @@ def run(values: argparse.Namespace) -> int:
     report["exit_status"] = UNVERIFIED if report["reasons"] else HOLDS
     if survived or (report["never_failed"] and not report["reasons"]):
         report["exit_status"] = FAILED
-    print(selftest_text(report))
-    write_reports(report, values)
+    publish(selftest_text(report), report, values)
     return int(report["exit_status"])
 
 

@@ -129,7 +129,7 @@ def sections(diff: Json) -> list[tuple[str, Entries]]:
         ("Rounding, which is not drift", [(each["id"], "\n".join(each["notes"])) for each in diff["rounding"]]),
         ("Response fields", _table_entries(diff["fields"], "retyped")),
         ("Flags", _table_entries(diff["flags"], "changed")),
-        ("Defaults", _table_entries(diff["defaults"], "changed")),
+        ("Defaults", _table_entries(diff["defaults"] | {"added": [], "removed": []}, "changed")),
         (
             "C API that no longer compiles",
             by_cause([check for check in diff["regressed"] if kinds[check["id"]] == "api"]),

@@ -24,6 +24,14 @@ def check_writable(values: Any) -> None:
                 raise BadInput(f"--{name}: cannot write {path}" + (": it is a folder" if path.is_dir() else ""))
 
 
+def publish(text: str, report: Json, values: Any) -> None:
+    """Neither a closed pipe nor a full disk may cost both the files and the printed verdict."""
+    try:
+        write_reports(report, values)
+    finally:
+        print(text)
+
+
 def write_reports(report: Json, values: Any) -> None:
     if values.json:
         write_json(user_path(values.json), report)
