@@ -1,6 +1,7 @@
 """A stream adds up to the plain reply, and any text survives."""
 
 import pytest
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from pinproof.checks import engaged, given, prose, unless_refused, want
@@ -60,6 +61,8 @@ def test_stream_releases_what_it_held_back(scripted_server, ending):
 @given(6, text=any_text)
 def test_any_text_survives_generation(server, text):
     """Whatever text a grammar forces arrives whole, in a plain reply and in a stream."""
+    if not (server.model and server.model.is_probe):  # a real vocabulary may lack some bytes
+        assume(server.endpoint.post("/detokenize", {"tokens": server.tokenize(text)})["content"].endswith(text))
     literal = "".join(f"\\U{ord(character):08x}" for character in text)
 
     plain = assert_adds_up(

@@ -1,6 +1,7 @@
 """diff and bisect on published builds."""
 
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -93,3 +94,17 @@ def test_bisect_of_commits_steps_over_one_that_does_not_build(build):
 
     result = load("bisect.json")
     assert (result["last_good"], result["first_bad"], result["skipped"]) == (commits[3], commits[4], [commits[2]])
+
+
+def test_diff_names_a_c_api_that_no_longer_compiles(build):
+    changed = Path("changed").resolve()
+    shutil.copytree(build.root / "include", changed / "include")
+    (changed / "bin").mkdir()
+    shutil.copy(build.server, changed / "bin")
+    (changed / "lib").symlink_to(build.root / "lib")
+    header = changed / "include" / "llama.h"
+    header.write_text(header.read_text().replace("llama_memory_seq_rm", "llama_memory_seq_remove"))
+
+    output = pinproof("diff", 9222, f"bin:{changed}", "-k", "test_usage", *PROCESS, status=1)
+
+    assert "C API that no longer compiles (1)" in output and "llama_memory_seq_rm" in output

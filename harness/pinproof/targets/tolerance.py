@@ -1,5 +1,7 @@
 """How far two sound computations of one logprob may differ, in nats. docs/oracles.md has the measurements."""
 
+from typing import Any
+
 from pinproof.clients.llama import LlamaServer
 from pinproof.models.probes import Model
 from pinproof.targets.launch import Launch
@@ -32,8 +34,11 @@ def measure(server: LlamaServer) -> float:
     noise = 0.0
     for text in _TEXTS:
         prompt = server.tokenize(text, start=True)
-        stepwise = server.complete(prompt, 9, cache_prompt=False)
-        for index in range(2, len(stepwise.candidates), 2):
+        # Sampled, so that it stays as hard to predict as the checks' prompts; and long, as a batch of 64 tokens or
+        # more takes other kernels than a small one.
+        wandering: dict[str, Any] = {"temperature": 2, "seed": 1, "ignore_eos": True, "min_p": 0, "top_p": 1}
+        stepwise = server.complete(prompt, 72, cache_prompt=False, **wandering)
+        for index in range(len(stepwise.candidates) - 1, 1, -1)[:16:3]:
             batched = server.complete(prompt + stepwise.tokens[:index], 1, cache_prompt=False).candidates
             best = list(stepwise.candidates[index].items())[:3]
             noise = max(
