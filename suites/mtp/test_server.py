@@ -37,7 +37,7 @@ class Pair:
     def prompt(self, text):
         """It holds the model's own continuation, so that there are n-grams to draft from."""
         start = self.plain.tokenize(text, start=True)
-        return start + self.plain.complete(start, 16, n_probs=0, ignore_eos=True).tokens + self.plain.tokenize(text)
+        return start + self.plain.complete(start, 16, n_probs=0).tokens + self.plain.tokenize(text)
 
     def assert_identical(self, prompt, max_tokens, **fields):
         drafted = self.drafting.complete(prompt, max_tokens, **fields | {"n_probs": 0})

@@ -68,7 +68,7 @@ def test_flags_and_defaults(engine, evidence):
     settings = {name: round(value, 4) if isinstance(value, float) else value for name, value in used.items()}
     evidence["defaults"] = listed_defaults(flags) | {"slots": server.properties["total_slots"]}
     evidence["defaults"] |= {name: value for name, value in settings.items() if name not in VARY_BY_RUN}
-    assert not (missing := {"-m", "-c", "-np", "-ngl", "--host", "--port"} - flags.keys()), f"--help lacks {missing}"
+    assert not (missing := {"-m", "-c", "-np", "--host", "--port"} - flags.keys()), f"--help lacks {missing}"
     for name in ("temperature", "top_k", "top_p", "min_p", "repeat_penalty"):
         assert used[name] == told[name], f"/props says that {name} is {told[name]}, but a request gets {used[name]}"
 

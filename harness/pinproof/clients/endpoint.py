@@ -67,6 +67,7 @@ class Endpoint:
     api_key: str = field(default="", repr=False)
     keep_alive: bool = False
     spoiled: bool = False  # it crashed, hung or was stopped, so it is not used again
+    shareable: bool = True  # false: it lasts for one check
     on_remove: list[Callable[[], None]] = field(default_factory=list)
 
     def get(self, path: str) -> Any:

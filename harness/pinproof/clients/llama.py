@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from pinproof.clients import ik_dialect
 from pinproof.clients.endpoint import Endpoint, reading, stream_events
-from pinproof.errors import Refused, Violation
+from pinproof.errors import Inconclusive, Refused, Violation
 from pinproof.models import vocabulary
 from pinproof.oracles.prediction import CANDIDATES, Prediction
 
@@ -63,6 +64,7 @@ class LlamaServer:
     def __init__(self, endpoint: Endpoint, tolerance: Callable[["LlamaServer"], float]) -> None:
         self.endpoint, self._tolerance = endpoint, tolerance
         self.model = endpoint.model
+        self._tokens_by_piece: dict[bytes, int] = {}
 
     @cached_property
     def tolerance(self) -> float:
@@ -86,7 +88,32 @@ class LlamaServer:
         with reading(reply):
             return list(reply["tokens"])
 
+    @cached_property
+    def speaks_ik(self) -> bool:
+        with reading(self.properties):
+            return "params" not in self.properties["default_generation_settings"]
+
+    def _logged_drafts(self) -> tuple[int, int]:
+        """Drafts accepted and made so far. Older ik servers count them in their log alone."""
+        speculates = self.endpoint.command and ik_dialect.SPECULATION_FLAGS.intersection(self.endpoint.command.argv)
+        return ik_dialect.logged_drafts(self.endpoint.instance.log()) if speculates and self.speaks_ik else (0, 0)
+
+    def _token_of(self, piece: bytes) -> int:
+        if self.model and self.model.is_probe:
+            return ik_dialect.probe_token(piece)
+        if piece not in self._tokens_by_piece:
+            tokens = self.tokenize(piece.decode(errors="replace"))
+            self._tokens_by_piece[piece] = tokens[0] if len(tokens) == 1 else ik_dialect.stand_in(piece)
+        return self._tokens_by_piece[piece]
+
+    def translated(self, reply: Any) -> Any:
+        """A /completion reply or stream event, with its token probabilities in llama.cpp's dialect."""
+        with reading(reply):
+            return ik_dialect.translate(reply, self._token_of)
+
     def request(self, prompt: Prompt, max_tokens: int, **fields: Any) -> dict[str, Any]:
+        if any(isinstance(token, int) and token < 0 for token in prompt):
+            raise Inconclusive("the server gives no token ids, and one of its tokens cannot be told from its text")
         greedy = {"temperature": 0, "cache_prompt": True, "return_tokens": True, "n_probs": CANDIDATES}
         return {"prompt": prompt, "n_predict": max_tokens, **greedy, **fields}
 
@@ -95,9 +122,18 @@ class LlamaServer:
             tokens = self.tokenize(prompt, start=True) if isinstance(prompt, str) else list(prompt)
             return self.complete(tokens + forced, max_tokens - len(forced), timeout, **fields)
 
-        result = read_completion(self.endpoint.post("/completion", self.request(prompt, max_tokens, **fields), timeout))
+        body = self.request(prompt, max_tokens, **fields)
+        if for_tokens_only := not body["n_probs"] and self.speaks_ik:
+            body["n_probs"] = 1  # its only way to say which tokens it wrote
+        accepted, made = self._logged_drafts()
+        result = read_completion(self.translated(self.endpoint.post("/completion", body, timeout)))
+        if not result.drafts:
+            accepted_now, made_now = self._logged_drafts()
+            result.accepted_drafts, result.drafts = accepted_now - accepted, made_now - made
         result.resume, result.source = resume, "the other run"
-        if len(result.candidates) != len(result.tokens):  # held back with a stop word or half a character
+        if for_tokens_only:
+            result.candidates = []
+        elif len(result.candidates) != len(result.tokens):  # held back with a stop word or half a character
             result.candidates = self._aligned(result)
         return result
 
@@ -137,7 +173,9 @@ class LlamaServer:
 
     def stream(self, prompt: Prompt, max_tokens: int = 12, **fields: Any) -> list[dict[str, Any]]:
         body = self.request(prompt, max_tokens, stream=True, **fields)
-        return stream_events(self.endpoint.send("POST", "/completion", body).accepted().body)
+        return list(
+            map(self.translated, stream_events(self.endpoint.send("POST", "/completion", body).accepted().body))
+        )
 
     def cancel_stream(self, prompt: Prompt, **fields: Any) -> None:
         """Start a long stream and hang up after its first token."""

@@ -78,7 +78,7 @@ def probe(name: str) -> Model:
 def trunk_in_place_of(model: Model, log: str) -> Model | None:
     """The same probe without its NextN layer, if the log says that the build took that layer for an ordinary one."""
     family, dash, precision = model.name.partition("-")
-    stumbled = model.is_probe and family == "hybrid" and "missing tensor 'blk.2." in log
+    stumbled = model.is_probe and family == "hybrid" and "tensor 'blk.2.ssm_" in log
     return probe(f"hybrid_trunk{dash}{precision}") if stumbled else None
 
 

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -45,6 +46,8 @@ def engine_is_remote() -> bool:
 
 
 def log_tail(log: str, lines: int = 8) -> str:
+    if failed_assertion := re.search(r"GGML_ASSERT\(.*\n", log):
+        log = log[: failed_assertion.end()]  # a debugger's backtrace may follow
     return "\n".join(f"  {line[:220]}" for line in [line for line in log.splitlines() if line.strip()][-lines:])
 
 

@@ -125,7 +125,7 @@ class Engine(Target):
                     return self.start(replace(launch, model=trunk))
                 if not (said := re.search(f".*({REFUSED_FLAG.pattern}).*", failure.log, re.I)):
                     raise Crashed(str(failure)) from None
-                refusal = said.group().strip()
+                refusal = said.group().strip().splitlines()[0]
                 self._refused |= set(re.findall(r"(?:invalid|unknown) argument: (--[\w-]+)", refusal))
         wanted = f"{launch.speculation} speculation" if launch.speculation else "these flags"
         raise Unsupported(f"this build does not take {wanted}" + (f" ({refusal[:120]})" if refusal else ""))
@@ -145,6 +145,8 @@ class Engine(Target):
             self._log_flags = ("-lv", "4")
             endpoint = context.serve(self.name, replace(command, argv=command.argv + self._log_flags), model)
         self.record_launch(command)
+        # In ik's server a request's options outlive it (ik_llama.cpp#2451), which one check finds and no other should.
+        endpoint.shareable = self.name != "ik"
         return context.require_device(endpoint)
 
     def _attached(self, name: str | None, custom: bool) -> LlamaServer:

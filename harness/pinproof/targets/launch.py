@@ -8,7 +8,9 @@ from pathlib import Path
 from pinproof.models.probes import Model
 
 Flags = tuple[str, ...]
-REFUSED_FLAG = re.compile(r"(invalid|unknown|handling) argument|invalid parameter|argument has been removed", re.I)
+REFUSED_FLAG = re.compile(
+    r"(invalid|unknown|handling) argument|invalid parameter|argument has been removed|\nusage: ", re.I
+)
 UNKNOWN_ARCHITECTURE = re.compile(r"unknown (model )?architecture", re.I)
 
 

@@ -61,7 +61,7 @@ class Pool:
         """A server that failed a check may be in any state, so the next check gets a new one."""
         for key, client in list(self._clients.items()):
             spoiled = client.endpoint.spoiled or (suspect and client.endpoint in self.in_use)
-            if spoiled or len(self._clients) > self._capacity:
+            if spoiled or not client.endpoint.shareable or len(self._clients) > self._capacity:
                 self._private.append(self._clients.pop(key).endpoint)
         for endpoint in self._private:
             self._remover.submit(endpoint.remove)

@@ -148,7 +148,8 @@ def _margin_at_parting(server: LlamaServer, old: Recorded, recorded: str) -> flo
     if again.status != 200:
         return None
     with reading(again.response):
-        said, rest, closest = read_reply(old.path, again.response), recorded.encode(errors="replace"), None
+        said = read_reply(old.path, server.translated(again.response))
+        rest, closest = recorded.encode(errors="replace"), None
         for step in said.steps:
             piece, ranked = bytes(step["bytes"]), step["top_logprobs"]
             staying = [
