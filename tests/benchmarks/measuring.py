@@ -30,6 +30,6 @@ def timed_check(*options):
 
 
 def staged(exits, **options):
-    stage = stage_for(argparse.Namespace(), llama="9222", runtime="process", **options)
+    stage = stage_for(argparse.Namespace(), **{"llama": "9222", "runtime": "process"} | options)
     exits.enter_context(closing(stage.context))
     return stage

@@ -1,6 +1,7 @@
 """The proxy on SmolLM2: five questions about a state of 300 tokens."""
 
 import itertools
+import sys
 from contextlib import ExitStack
 
 from measuring import SMOLLM, staged
@@ -9,17 +10,17 @@ from pinproof.oracles import systemone
 from pinproof.oracles.agreement import FIVE_QUESTIONS, long_state
 from pinproof.speed.ratio import interleave
 
-SECONDS = 20
+SECONDS = 10
 
 
-def main():
+def main(pin="9222", model=SMOLLM):
     serial = itertools.count(1000)
 
     def new_state():
         return f"{next(serial)} {long_state(0)}"
 
     with ExitStack() as exits:
-        stage = staged(exits, model=SMOLLM)
+        stage = staged(exits, llama=pin, model=model)
         proxy, server = stage.targets["jev"].proxy(), stage.targets["llama"].server()
 
         def together():
@@ -47,4 +48,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

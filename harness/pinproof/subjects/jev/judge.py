@@ -78,17 +78,19 @@ class Judge:
 
     def _run(self, prompts: list[Tokens], state_length: int, shared: int) -> list[float]:
         memory, prefix = self._memory, prompts[0][:shared]
-        memory.seek(prefix[:state_length])
-        memory.remember()
-        memory.seek(prefix)
-        if not memory.can_cut:
-            memory.remember()
-        yes = []
+        if not memory.can_cut:  # the places to return to must be saved on the way
+            for length in (state_length, shared):
+                memory.seek(prefix[:length])
+                memory.remember()
+        held, yes = memory.recall(prefix), []
         for prompt in prompts:
-            memory.seek(prefix)
-            memory.extend(prompt[shared:])
+            memory.extend(prompt[held:])  # the first job shares the prefix's batch, as small batches are slow
             lead = self._engine.yes_lead()
             if not math.isfinite(lead):
                 raise EngineError("the model's logits are not finite, so there is no answer")
             yes.append(_sigmoid(lead))
+            memory.seek(prefix)
+            held = shared
+        memory.seek(prefix[:state_length])
+        memory.remember()
         return yes

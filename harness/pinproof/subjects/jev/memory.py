@@ -20,10 +20,14 @@ class Memory:
 
     def seek(self, tokens: Tokens) -> None:
         """Make the sequence exactly `tokens`: by rollback, else from a snapshot, else by decoding it again."""
+        self.extend(tokens[self.recall(tokens) :])
+
+    def recall(self, tokens: Tokens) -> int:
+        """Make the sequence as much of `tokens` as can be had with no decoding, and say how much that is."""
         if tokens in self._snapshots:
             self._snapshots.move_to_end(tokens)
         if tokens == self._resident or self._roll_back(tokens):
-            return
+            return len(tokens)
         saved = max((key for key in self._snapshots if tokens[: len(key)] == key), key=len, default=())
         if tokens[: len(self._resident)] != self._resident or len(saved) > len(self._resident):
             self._engine.clear()
@@ -31,7 +35,7 @@ class Memory:
                 self._engine.clear()
                 saved = ()
             self._resident, self._restored = saved, len(saved)
-        self.extend(tokens[len(self._resident) :])
+        return len(self._resident)
 
     def _roll_back(self, tokens: Tokens) -> bool:
         if not (self.can_cut and self._restored <= len(tokens) and self._resident[: len(tokens)] == tokens):
