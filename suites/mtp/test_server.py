@@ -26,7 +26,8 @@ class Pair:
     def __init__(self, engine, model, speculation, draft_length=3):
         self.drafting = engine.server(model, speculation=speculation, draft_length=draft_length)
         self.plain = engine.server(model)
-        self.drafting.complete(self.prompt(OPENINGS[0]), 32, n_probs=0)  # a server must draft past its first request
+        self.counting = want("count") if self.plain.model.is_probe else ""  # a reply that every drafter foresees
+        self.drafting.complete(self.prompt(OPENINGS[0]), 40, n_probs=0)  # a server must draft past its first request
         runs = []
         for opening in OPENINGS:
             runs.append(self.drafting.complete(self.prompt(opening), 32, n_probs=0))
@@ -59,9 +60,11 @@ class Speculation:
 
     def test_token_limit_cuts_a_draft(self, pair):
         """A limit that falls inside an accepted draft is kept exactly."""
-        prompt = pair.prompt(OPENINGS[0])
-        for limit in range(1, 8):
-            pair.assert_identical(prompt, limit)
+        prompts = pair.prompt(OPENINGS[0]), pair.prompt(OPENINGS[2] + pair.counting)
+
+        runs = [pair.assert_identical(prompt, limit) for prompt in prompts for limit in range(1, 7)]
+
+        engaged(any(run.accepted_drafts for run in runs), "no draft was accepted under any limit")
 
     def test_stop_word_cuts_a_draft(self, pair):
         """A stop word inside an accepted draft ends the reply there."""
@@ -82,10 +85,9 @@ class Speculation:
 
     def test_next_turn_reuses_the_drafted_one(self, pair, fresh_text):
         """After drafts up to the end token, the next turn finds the cache and gets the cold answer."""
-        counting = want("count") if pair.plain.model.is_probe else ""
-        prompt = pair.prompt(f"{fresh_text()}{OPENINGS[0]}{counting}")
+        prompt = pair.prompt(f"{fresh_text()}{OPENINGS[0]}{pair.counting}")
         drafted = pair.assert_identical(prompt, 12)
-        engaged(drafted.accepted_drafts or not counting, "no draft was accepted on the way to the end token")
+        engaged(drafted.accepted_drafts or not pair.counting, "no draft was accepted on the way to the end token")
 
         longer = prompt + drafted.tokens + pair.plain.tokenize(" And then")
         warm = pair.assert_identical(longer, 12)

@@ -234,3 +234,14 @@ def test_lora_is_applied_for_one_request(engine):
     assert adapted.tokens != plain.tokens, "lora is ignored"
     expected = server.model.reference.predict(server.tokenize(PROMPT, start=True), 8)
     assert_same_prediction(plain, reference=expected, tolerance=server.tolerance)
+
+
+@pytest.mark.disruptive
+@pytest.mark.models("attention", "hybrid", "sliding")
+def test_prompt_that_is_wholly_cached_is_answered(engine, model, fresh_text):
+    """A prompt that ends exactly where the cache does gets the cold answer, although a token must be taken back."""
+    server = engine.server(model)
+    prompt = server.tokenize(fresh_text() + PROMPT, start=True)
+    cached = prompt + server.complete(prompt, 3).tokens[:-1]  # the last token is sampled, and not evaluated
+
+    assert_same_prediction(server.complete(cached, 4), reference=server.cold(cached, 4))

@@ -1,6 +1,7 @@
 """llama-server, in llama.cpp's dialect and in ik's."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -93,10 +94,17 @@ class LlamaServer:
         with reading(self.properties):
             return "params" not in self.properties["default_generation_settings"]
 
-    def _logged_drafts(self) -> tuple[int, int]:
+    def _logged_drafts(self, past: tuple[int, int] | None = None) -> tuple[int, int]:
         """Drafts accepted and made so far. Older ik servers count them in their log alone."""
         speculates = self.endpoint.command and ik_dialect.SPECULATION_FLAGS.intersection(self.endpoint.command.argv)
-        return ik_dialect.logged_drafts(self.endpoint.instance.log()) if speculates and self.speaks_ik else (0, 0)
+        if not (speculates and self.speaks_ik):
+            return 0, 0
+        deadline = time.monotonic() + 0.5  # the line follows the reply, and there is none if nothing was drafted
+        while (
+            counts := ik_dialect.logged_drafts(self.endpoint.instance.log())
+        ) == past and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return counts
 
     def _token_of(self, piece: bytes) -> int:
         if self.model and self.model.is_probe:
@@ -128,7 +136,7 @@ class LlamaServer:
         accepted, made = self._logged_drafts()
         result = read_completion(self.translated(self.endpoint.post("/completion", body, timeout)))
         if not result.drafts:
-            accepted_now, made_now = self._logged_drafts()
+            accepted_now, made_now = self._logged_drafts(past=(accepted, made))
             result.accepted_drafts, result.drafts = accepted_now - accepted, made_now - made
         result.resume, result.source = resume, "the other run"
         if for_tokens_only:
