@@ -1,4 +1,4 @@
-"""How often the speed gate flags a build that is 15% slower, and a build against itself."""
+"""How often the speed gate flags a build that is slower by some percent; 0 is a build against itself."""
 
 import sys
 import time
@@ -32,11 +32,10 @@ def flagged(share):
         return [case["name"] for case in run_gate(old.targets, new.targets, SECONDS_A_WORKLOAD) if case["slower"]]
 
 
-def main(tries="20"):
-    for title, share in (("15% slower", 0.15), ("against itself", 0)):
-        results = [flagged(share) for _ in range(int(tries))]
-        counts = " ".join(str(len(names)) for names in results)
-        print(f"{title}: flagged in {sum(map(bool, results))} of {tries} tries (workloads: {counts})", flush=True)
+def main(percent, tries="20"):
+    results = [flagged(int(percent) / 100) for _ in range(int(tries))]
+    counts = " ".join(str(len(names)) for names in results)
+    print(f"{percent}% slower: flagged in {sum(map(bool, results))} of {tries} tries (workloads: {counts})")
 
 
 if __name__ == "__main__":
