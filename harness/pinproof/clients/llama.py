@@ -91,8 +91,8 @@ class LlamaServer:
 
     @cached_property
     def speaks_ik(self) -> bool:
-        with reading(self.properties):
-            return "params" not in self.properties["default_generation_settings"]
+        """llama.cpp keeps the sampling defaults one level further down."""
+        return "temperature" in (self.properties.get("default_generation_settings") or {})
 
     def _logged_drafts(self, past: tuple[int, int] | None = None) -> tuple[int, int]:
         """Drafts accepted and made so far. Older ik servers count them in their log alone."""
@@ -100,11 +100,11 @@ class LlamaServer:
         if not (speculates and self.speaks_ik):
             return 0, 0
         deadline = time.monotonic() + 0.5  # the line follows the reply, and there is none if nothing was drafted
-        while (
-            counts := ik_dialect.logged_drafts(self.endpoint.instance.log())
-        ) == past and time.monotonic() < deadline:
+        while True:
+            counts = ik_dialect.logged_drafts(self.endpoint.instance.log())
+            if counts != past or time.monotonic() > deadline:
+                return counts
             time.sleep(0.02)
-        return counts
 
     def _token_of(self, piece: bytes) -> int:
         if self.model and self.model.is_probe:
