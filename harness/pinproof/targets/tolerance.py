@@ -12,7 +12,7 @@ QUANTIZED = 0.4
 CUDA_FACTOR = 2  # not measured on hardware
 UNKNOWN_SERVER = 0.2  # log-odds; moves a probability by at most 0.05
 
-_FLOOR, _CEILING, _SAFETY = 0.05, 1.0, 4
+_FLOOR, _CEILING, _SAFETY = 0.05, 2.0, 4
 _TEXTS = [
     "The harbour was quiet that morning, and the ferry to the islands",
     "def total(prices):\n    result = 0\n    for price in prices:\n",
@@ -49,4 +49,4 @@ def measure(server: LlamaServer) -> float:
 
 def for_own_model(model: Model) -> float:
     """Where there is no llama-server to measure on."""
-    return _CEILING * 0.6 if model.quantized else FLASH_ATTENTION
+    return _CEILING / 2 if model.quantized else FLASH_ATTENTION
