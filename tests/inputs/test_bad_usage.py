@@ -73,7 +73,7 @@ def test_doctor_says_what_is_missing(own_cache):
 
 
 def test_ascii_locale_gives_escapes_or_a_message(tmp_path):
-    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "PYTHONIOENCODING": ""}
     (tmp_path / "pins.toml").write_text('llama = "9222"\nmodel = "café.gguf"', encoding="utf-8")
     (tmp_path / "a.gbnf").write_text('root ::= "é"', encoding="utf-8")
     (tmp_path / "a.json").write_text('{"type": "null"}')
