@@ -10,11 +10,10 @@ from pinproof.models import vocabulary
 
 TokenOf = Callable[[bytes], int]
 SPECULATION_FLAGS = frozenset({"-md", "-mtp", "--spec-type"})
-_PROBE_TOKENS = {piece: token for token, piece in enumerate(vocabulary.PIECES)}
 
 
 def probe_token(piece: bytes) -> int:
-    return _PROBE_TOKENS.get(piece, stand_in(piece))
+    return vocabulary.IDS.get(piece, stand_in(piece))
 
 
 def stand_in(piece: bytes) -> int:

@@ -27,7 +27,6 @@ class Mutant:
     catchers: dict[str, str]
     edits: tuple[Edit, ...] = ()
     middleware: Callable[[], Middleware] | None = None  # made anew for each server
-    flags: tuple[str, ...] = ()  # added to llama-server's command line
 
     def edit(self, file: str, text: str) -> str:
         for edit in self.edits:
@@ -36,3 +35,9 @@ class Mutant:
                     raise CannotVerify(f"the mutant {self.name} no longer applies: {file} lacks {edit.old!r}")
                 text = text.replace(edit.old, edit.new)
         return text
+
+
+def edited(target: str, name: str, promise: str, catchers: dict[str, str], *edits: Edit, cases: str = "") -> Mutant:
+    """A fault in a subject's source. `catchers` names checks without `test_`, and `cases` picks their parameters."""
+    patterns = {f"{promise}/*::test_{check}{cases}": reason for check, reason in catchers.items()}
+    return Mutant(name, promise, target, patterns, edits)

@@ -51,7 +51,7 @@ _NAMED = [*(left + right for left, right in MERGES), *CONTROL_TOKENS, *MARKERS, 
 SIZE = 320
 PIECES = [bytes([byte]) for byte in range(256)] + [text.encode() for text in _NAMED]
 PIECES += [f"[unused{index}]".encode() for index in range(SIZE - len(PIECES))]
-_IDS = {piece: index for index, piece in enumerate(PIECES)}
+IDS = {piece: index for index, piece in enumerate(PIECES)}
 # The random models write printable ASCII only, so that no server holds back half a UTF-8 character.
 ALPHABET = list(range(0x20, 0x7F))
 
@@ -60,7 +60,7 @@ _TOKEN = re.compile("|".join([*map(re.escape, _MULTI_BYTE), "."]).encode(), re.D
 
 
 def token_id(text: str) -> int:
-    return _IDS[text.encode()]
+    return IDS[text.encode()]
 
 
 BOS, EOS = token_id(BOS_TEXT), token_id(EOS_TEXT)
@@ -68,7 +68,7 @@ BOS, EOS = token_id(BOS_TEXT), token_id(EOS_TEXT)
 
 def tokenize(text: str) -> list[int]:
     """As an engine does with special tokens parsed and none added."""
-    return [_IDS[piece] for piece in _TOKEN.findall(text.encode())]
+    return [IDS[piece] for piece in _TOKEN.findall(text.encode())]
 
 
 def detokenize(tokens: Iterable[int]) -> str:

@@ -18,6 +18,10 @@ from pinproof.signals import interrupt_on_termination
 _SAVE_EVERY_SECONDS = 2
 
 
+def _target_of(check_id: str) -> str:
+    return check_id.partition("[")[2].partition("-")[0].rstrip("]")
+
+
 class Reporter:
     def __init__(self, runner: Runner, standalone: bool) -> None:
         """`standalone` is for the CLI, where pytest itself says nothing."""
@@ -64,7 +68,7 @@ class Reporter:
 
     def _show_progress(self, check: dict[str, Any]) -> None:
         def group(check_id: str) -> tuple[str, str]:
-            return check_id.partition("/")[0], check_id.partition("[")[2].partition("-")[0].rstrip("]")
+            return check_id.partition("/")[0], _target_of(check_id)
 
         if check["outcome"] == "failed":
             say(f"FAILED {check['id']}")
@@ -86,7 +90,7 @@ class Reporter:
 
     def _report(self, finished: bool) -> dict[str, Any]:
         report = new_report(self._values, self._runner.config.option.keyword, self._facts)
-        used = {each.partition("[")[2].partition("-")[0].rstrip("]") for each in self._facts.get("selected", ())}
+        used = {_target_of(each) for each in self._facts.get("selected", ())}
         done = {check["id"] for check in self._checks}
         report |= {
             "targets": [

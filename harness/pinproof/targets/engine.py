@@ -136,7 +136,6 @@ class Engine(Target):
         layers = "99" if on_gpu else "0"
         flags += ("--host", HOST, "--port", PORT, "--slot-save-path", SCRATCH, "-t", str(context.threads(model)))
         flags += ("-ngl", layers, *(("-ngld", layers) if launch.draft_model else ()))
-        flags += context.mutant.flags if context.mutant else ()
         files = [model.path, *launch.files, *([launch.draft_model.path] if launch.draft_model else [])]
         command = replace(self.command(flags + self._log_flags, *files, model=model, on_gpu=on_gpu), port=port)
         endpoint = context.serve(self.name, command, model)

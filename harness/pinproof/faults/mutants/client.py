@@ -1,15 +1,14 @@
 """Faults in the LLMOS client and its grammar. The first twelve are the original client's defects."""
 
-from pinproof.faults.mutant import Edit, Mutant
+from functools import partial
+
+from pinproof.faults.mutant import Edit, Mutant, edited
 
 CPU, ISA, GRAMMAR, TRANSPORT = (f"llmos/{name}" for name in ("cpu.py", "isa.py", "isa.gbnf", "transport.py"))
 _TRUSTS_THE_GRAMMAR = Edit(ISA, 'op is Op.RETURN and _is_empty(args.get("result"))', "False")
 
 
-def _client(name: str, promise: str, catchers: dict[str, str], *edits: Edit) -> Mutant:
-    return Mutant(name, promise, "llama", {f"{promise}/*::test_{each}": why for each, why in catchers.items()}, edits)
-
-
+_client = partial(edited, "llama")
 MUTANTS = [
     _client(
         "client-trigger-is-a-word",

@@ -1,16 +1,14 @@
 """Faults in the crate's MTP glue, which is compiled again with each, and in our driver."""
 
-from pinproof.faults.mutant import GLUE, Edit, Mutant
+from functools import partial
+
+from pinproof.faults.mutant import GLUE, Edit, edited
 
 ENGINE, GENERATE, ROUTES = (f"ik/{name}.py" for name in ("engine", "generate", "routes"))
 _PARTED = r"token \d+ is|logprob of|stopped after|has drifted"
 
 
-def _ik(name: str, promise: str, catchers: dict[str, str], *edits: Edit) -> Mutant:
-    patterns = {f"{promise}/*::test_{each}[ik*]": reason for each, reason in catchers.items()}
-    return Mutant(name, promise, "ik", patterns, edits)
-
-
+_ik = partial(edited, "ik", cases="[ik*]")
 _GENERATIONS = dict.fromkeys(("output_is_greedy", "prompt_longer*", "generation_fills*", "golden_mtp"), _PARTED)
 
 MUTANTS = [

@@ -1,6 +1,8 @@
 """Faults in the jev proxy."""
 
-from pinproof.faults.mutant import Edit, Mutant
+from functools import partial
+
+from pinproof.faults.mutant import Edit, edited
 
 JUDGE, MEMORY, ENGINE, QUESTIONS = (f"jev/{name}.py" for name in ("judge", "memory", "engine", "questions"))
 _MOVED = "nats apart|has drifted"
@@ -25,10 +27,7 @@ def _cutting_at(position: str) -> Edit:
     return Edit(ENGINE, _CUT, f"self._held = min({position}, self._held) if {cut} else self._held\n        return True")
 
 
-def _proxy(name: str, promise: str, catchers: dict[str, str], *edits: Edit) -> Mutant:
-    return Mutant(name, promise, "jev", {f"{promise}/*::test_{each}": why for each, why in catchers.items()}, edits)
-
-
+_proxy = partial(edited, "jev")
 MUTANTS = [
     _proxy(
         "proxy-skips-the-rollback",
