@@ -8,6 +8,12 @@ SUITES = ROOT / "suites"
 GRAMMARS = ROOT / "fixtures" / "grammars"
 GOLDENS = ROOT / "fixtures" / "traces"
 KNOWN_FAILURES = ROOT / "fixtures" / "known-failures.toml"
+# A folder with many defects of its own keeps them in known-failures-FOLDER.toml.
+KNOWN_LISTS = (KNOWN_FAILURES, *sorted(KNOWN_FAILURES.parent.glob("known-failures-*.toml")))
 DOCKERFILES = ROOT / "docker"
 PINS = ROOT / "pins.toml"
 SUBJECTS = PACKAGE / "subjects"
+
+PROMISES = ("grammar", "cache", "mtp", "rollback", "fail_closed")
+_FOUND = sorted({path.parent.name for path in SUITES.glob("*/test_*.py")})
+FOLDERS = (*PROMISES, *(name for name in _FOUND if name not in PROMISES))

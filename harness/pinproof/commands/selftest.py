@@ -16,7 +16,7 @@ from pinproof.faults.mutants import MUTANTS
 from pinproof.known import id_matches
 from pinproof.progress import say
 from pinproof.report.files import publish
-from pinproof.report.results import PROMISES, Json, header, summary_of
+from pinproof.report.results import FOLDERS, Json, header, summary_of
 from pinproof.report.terminal import selftest_text
 from pinproof.session.options import parse_promises
 
@@ -25,7 +25,7 @@ def run(values: argparse.Namespace) -> int:
     named = {name: getattr(values, name) for name in ("llama", "ik") if getattr(values, name)}
     pins = named or {name: str(pin) for name, pin in load_pins(find_pins(values.pins), values.device).pins.items()}
     mutants = _selected(values, pins)
-    promises = [promise for promise in PROMISES if any(mutant.promise == promise for mutant in mutants)]
+    promises = [promise for promise in FOLDERS if any(mutant.promise == promise for mutant in mutants)]
     with tempfile.TemporaryDirectory(prefix="pinproof-") as scratch:
         # An empty pins file: a project's own model, client and traces have no part in this.
         flags = [*run_flags(values, skip=("--only", "-k", "--pins")), f"--pins={os.devnull}", f"--artifacts={scratch}"]
@@ -58,9 +58,7 @@ def _selected(values: argparse.Namespace, pins: dict[str, str]) -> list[Mutant]:
     mutants = [
         mutant
         for mutant in MUTANTS.values()
-        if _owner(mutant) in pins
-        and mutant.promise in (only or PROMISES)
-        and any(word in mutant.name for word in words)
+        if _owner(mutant) in pins and mutant.promise in (only or FOLDERS) and any(word in mutant.name for word in words)
     ]
     if not mutants:
         raise BadInput("no mutant was selected")

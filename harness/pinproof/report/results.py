@@ -9,12 +9,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from pinproof import resources
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
 from pinproof.files import check_format, parse_json, read_lines
 
 FORMAT = 1
-PROMISES = ("grammar", "cache", "mtp", "rollback", "fail_closed")
-FOLDERS = (*PROMISES, "wire", "bench")
+PROMISES, FOLDERS = resources.PROMISES, resources.FOLDERS
 OUTCOMES = ("passed", "failed", "known", "unsupported", "error")
 VERDICTS = {HOLDS: "HOLDS", FAILED: "FAILED", UNVERIFIED: "NOT VERIFIED"}
 Json = dict[str, Any]

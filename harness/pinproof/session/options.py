@@ -121,7 +121,7 @@ def make_plan(values: argparse.Namespace) -> Plan:
     if values.request_timeout is not None and not 0 < values.request_timeout < 1e6:
         raise BadInput("--request-timeout must be a positive number of seconds")
     own = user_path(values.known_failures) if values.known_failures else _beside(path) / "known-failures.toml"
-    lists = [resources.KNOWN_FAILURES, *([own] if values.known_failures or own.exists() else [])]
+    lists = [*resources.KNOWN_LISTS, *([own] if values.known_failures or own.exists() else [])]
     known = [failure for source in dict.fromkeys(lists) for failure in load_known_failures(source)]
     return Plan(values, pins, named, parse_promises(values.only), _shard(values.shard), known)
 

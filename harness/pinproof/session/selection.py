@@ -18,6 +18,8 @@ TARGET_FIXTURE = "pinproof_target"
 NO_TARGET = "none"
 MARKERS = [
     "models(*names, thorough=()): run the check on these probe models, or on --model in their place",
+    "needs(*names): what the check cannot do without; it is unsupported, with nothing started, if one is lacking",
+    "family(name): the model architecture that the check is about",
     "thorough: only in --profile thorough",
     "slow: only in --profile thorough, or with -m slow",
     "disruptive: can crash a server, so it does not run on an attached URL without --allow-crashes",

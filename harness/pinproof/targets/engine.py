@@ -20,10 +20,11 @@ class Engine(Target):
     _refused: frozenset[str] = frozenset()  # flags that this build has said it does not know
     _log_flags: Flags = ()
 
-    def server(self, model: str | None = None, *, private: bool = False, **options: Any) -> LlamaServer:
+    def server(self, model: str | Model | None = None, *, private: bool = False, **options: Any) -> LlamaServer:
         """A running llama-server, shared with other checks unless `private`. `options` are Launch's fields."""
         if self.attached:
-            return self._attached(model, private or any(value is not None for value in options.values()))
+            name = model.name if isinstance(model, Model) else model
+            return self._attached(name, private or any(value is not None for value in options.values()))
         launch = self._launch(model, options)
         return self.context.pool.get((self, launch), lambda: self._client(launch), private)
 
@@ -76,8 +77,8 @@ class Engine(Target):
             return failure.exit_code, failure.log
         raise Violation(f"the server started, although it was given {' '.join(flags)}")
 
-    def _launch(self, name: str | None, options: dict[str, Any]) -> Launch:
-        launch = Launch(self.context.model(name), **options)
+    def _launch(self, model: str | Model | None, options: dict[str, Any]) -> Launch:
+        launch = Launch(model if isinstance(model, Model) else self.context.model(model), **options)
         if launch.speculation == "mtp" and not launch.model.has_next_n:
             raise Unsupported(f"{launch.model.path.name} has no NextN layer, so it cannot do MTP")
         if launch.speculation == "draft":

@@ -1,11 +1,14 @@
 """The faults that `pinproof selftest` plants."""
 
+import importlib
+import pkgutil
+
 from pinproof.errors import BadInput
 from pinproof.faults.mutant import Mutant
-from pinproof.faults.mutants import client, ik, proxy, server
 from pinproof.files import suggestion
 
-MUTANTS = {mutant.name: mutant for module in (client, server, proxy, ik) for mutant in module.MUTANTS}
+_MODULES = [importlib.import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+MUTANTS: dict[str, Mutant] = {mutant.name: mutant for module in _MODULES for mutant in module.MUTANTS}
 
 
 def mutant_named(name: str) -> Mutant:
