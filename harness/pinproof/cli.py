@@ -2,18 +2,15 @@
 
 import argparse
 import importlib
-import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
-from pinproof.errors import UNVERIFIED, PinproofError
-from pinproof.report.files import check_writable
-from pinproof.report.text import printable
-from pinproof.session.options import CHECK_OPTIONS, COMMON_OPTIONS, REPORT_OPTIONS, TARGET_OPTIONS, Table
-from pinproof.signals import interrupt_on_termination
+from pinproof.commands.guard import guarded
+from pinproof.kinds import KINDS
+from pinproof.outputs import clear_the_way
+from pinproof.spec.options import CHECK_OPTIONS, COMMON_OPTIONS, REPORT_OPTIONS, TARGET_OPTIONS, Table
 
 
 def _some(table: Table, *flags: str) -> Table:
@@ -29,21 +26,27 @@ _WORKERS: Table = {"-n": {"metavar": "WORKERS", "help": "spread the checks over 
 _RUN = COMMON_OPTIONS | _SELECT | _WORKERS
 _JSON = _some(REPORT_OPTIONS, "--json")
 _ENGINE = _some(COMMON_OPTIONS, "--runtime", "--device", "--pins", "--model")
+_LINE = _some(COMMON_OPTIONS, "--server-args")
+_GATE: Table = {
+    "--accept": {"metavar": "REASON", "help": "write the regressions into your known-failures.toml, for review"},
+    "--no-speed": _switch("leave out the speed gate"),
+}
 _LLAMA = _some(TARGET_OPTIONS, "--llama")
 _WHICH: Table = {
-    "--target": {"choices": ["llama", "ik", "jev"], "help": "what the pins are of (default: ik for crate:, else llama)"}
+    "--target": {"choices": list(KINDS), "help": "what the pins are of (default: ik for crate:, else llama)"}
 }
 _RECORD: Table = {
     "--traces": {"metavar": "DIR", "help": "where traces are kept (default: as in pins.toml, or ./traces)"},
     "--name": {"help": "of the trace file (default: the time)"},
     "--port": {"type": int, "default": 8090, "help": "where to listen, on 127.0.0.1; 0 picks one"},
     "--upstream": {"metavar": "URL", "help": "a running server, in place of starting the pinned one"},
-    "--context": {"type": int, "default": 4096, "metavar": "TOKENS", "help": "of the server that is started"},
+    "--context": {"type": int, "default": 4096, "metavar": "TOKENS", "help": "where there is no launch line"},
     "--import": {"dest": "import_from", "metavar": "FILE", "help": "read exchanges from JSON Lines instead"},
     "--update": _switch("answer the stored requests again, show the differences and store the new replies"),
+    "--force": _switch("with --update: store a reply even if it has lost its tool call, answer or structure"),
 }
 _SERVE: Table = {
-    "subject": {"choices": ["llama", "jev", "ik"]},
+    "subject": {"choices": list(KINDS)},
     "--port": {"type": int, "help": "on 127.0.0.1; 0 picks one"},
 }
 
@@ -61,9 +64,8 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
             "old": {"nargs": "?", "help": "a pin, or a saved JSON report"},
             "new": {"nargs": "?", "help": "likewise"},
             "--base": {"metavar": "GIT_REF", "help": "compare the pins that pins.toml has changed since this commit"},
-            "--server-args": {"metavar": "LINE", "help": "your launch line: does NEW still accept it?"},
-            "--no-speed": _switch("leave out the speed gate"),
         }
+        | _GATE
         | _WHICH
         | _RUN
         | REPORT_OPTIONS,
@@ -81,6 +83,18 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
         | _RUN
         | _JSON,
     ),
+    "bump": (
+        "bump.run",
+        "move pins.toml to the newest llama.cpp that is safe for you",
+        {
+            "--to": {"metavar": "PIN", "help": "try this build alone"},
+            "--releases": _switch("try upstream's releases too, not only conda-forge's builds"),
+            "--dry-run": _switch("edit nothing"),
+        }
+        | _GATE
+        | _RUN
+        | REPORT_OPTIONS,
+    ),
     "selftest": (
         "selftest.run",
         "plant faults, each of which must be caught",
@@ -92,7 +106,7 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
     ),
     "grammar": (
         "grammar.run",
-        "lint a GBNF file, against a schema and on a build",
+        "lint a GBNF file, or try it, a JSON Schema or a tool definition on a build",
         {
             "file": {},
             "--schema": {"metavar": "FILE", "help": "find the smallest derivable string that breaks this JSON Schema"},
@@ -108,12 +122,12 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
     "record": (
         "record.run",
         "turn real traffic into golden traces",
-        _RECORD | _LLAMA | _ENGINE,
+        _RECORD | _LLAMA | _ENGINE | _LINE,
     ),
     "serve": (
         "serve.run",
         "run llama-server, the jev proxy or the ik driver by itself",
-        _SERVE | _some(TARGET_OPTIONS, "--llama", "--ik") | _ENGINE,
+        _SERVE | _some(TARGET_OPTIONS, "--llama", "--ik") | _ENGINE | _LINE,
     ),
     "merge": (
         "merge.run",
@@ -130,7 +144,7 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
         "copy a probe or hf: model into this folder",
         {"name": {"help": "such as hybrid, attention-q8_0 or hf:REPO"}},
     ),
-    "init": ("upkeep.init", "write a commented pins.toml", {}),
+    "init": ("init.run", "write a commented pins.toml", _LINE),
     "doctor": (
         "doctor.run",
         "say what is missing and how to get it",
@@ -161,24 +175,14 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if "--server-args" in words[:-1]:  # its value starts with a dash, which argparse takes for an option
+    while "--server-args" in words[:-1]:  # its value starts with a dash, which argparse takes for an option
         at = words.index("--server-args")
         words[at : at + 2] = [f"--server-args={words[at + 1]}"]
-    values = parser().parse_args(words)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # an engine's text may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
-    # The reference model's matrices are tiny; BLAS threads would only take cores from the engines.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    module, _, function = _COMMANDS[values.command][0].partition(".")
-    try:
-        interrupt_on_termination()
-        check_writable(values)
-        return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(values))
-    except PinproofError as error:
-        print(f"pinproof: {printable(error)}", file=sys.stderr)
-        return error.exit_status
-    except KeyboardInterrupt:
-        print("pinproof: interrupted", file=sys.stderr)
-    except OSError as error:
-        print(f"pinproof: {error}", file=sys.stderr)
-    return UNVERIFIED
+    values = vars(arguments := parser().parse_args(words))
+    module, _, function = _COMMANDS[arguments.command][0].partition(".")
+
+    def command() -> int:
+        clear_the_way(values, filter(None, [values.get("old"), values.get("new"), *values.get("reports", ())]))
+        return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(arguments))
+
+    return guarded(command)

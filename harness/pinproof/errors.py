@@ -48,6 +48,13 @@ class Refused(Violation):
         self.body = body
 
 
+class MissingField(Violation, KeyError):
+    """A reply lacks a field that the check reads."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class Crashed(Violation):
     """The engine died or dropped the connection."""
 

@@ -1,15 +1,18 @@
 """Known failures: checks that are listed as failing on certain builds, each with its reason."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pinproof import resources
+from pinproof.devices import DEVICES
 from pinproof.errors import BadInput
 from pinproof.files import TomlFile, check_format
+from pinproof.symptoms import CONTROL_FAILED, Fault, fault_of, nats_of
 
 FORMAT = 1
-_KEYS = ("checks", "builds", "reason", "upstream", "symptom", "device", "intermittent")
+_KEYS = ("checks", "builds", "reason", "upstream", "symptom", "device", "intermittent", "fault", "max_nats")
 
 
 def id_matches(pattern: str, check_id: str) -> bool:
@@ -32,11 +35,39 @@ class KnownFailure:
     symptom: str = ""  # a regular expression: any other failure of the check is new
     device: str = ""
     intermittent: bool = False
+    fault: str = ""  # if given, the only kind of failure that it covers
+    max_nats: float | None = None
+    own: bool = False  # from the user's list, which alone can accept a regression
+
+    @property
+    def names_a_symptom(self) -> bool:
+        """An expression such as `.` fits any message, and so names none."""
+        return not any(re.search(self.symptom, text) for text in ("", "qz jxv: 0", "\0"))
+
+    def is_about(self, check_id: str, device: str) -> bool:
+        return self.device in ("", device) and any(id_matches(each, check_id) for each in self.checks)
+
+    def excuses(self, summary: str) -> bool:
+        """Whether this is the listed failure. A crash or a hang is covered only by an entry that names it."""
+        fault, nats = fault_of(summary), nats_of(summary)
+        if summary.startswith(CONTROL_FAILED) or self.fault not in ("", fault):
+            return False
+        if fault is not Fault.WRONG and not (self.fault or self.names_a_symptom):
+            return False
+        return bool(re.search(self.symptom, summary)) and (self.max_nats is None or (nats or 0) <= self.max_nats)
 
     def covers(self, check_id: str, build: str, device: str) -> bool:
         number = int(build) if build.isdigit() else -1
         listed = any(number in entry if isinstance(entry, range) else entry == build for entry in self.builds)
-        return listed and self.device in ("", device) and any(id_matches(each, check_id) for each in self.checks)
+        return listed and self.is_about(check_id, device)
+
+
+def all_known_failures(own: Path | None) -> tuple[KnownFailure, ...]:
+    """The user's entries, then the shipped ones. Those cover a crash or a hang only where they say so."""
+    is_theirs = own is not None and own.resolve() not in resources.KNOWN_LISTS
+    theirs = [replace(entry, own=True) for entry in load_known_failures(own)] if own and is_theirs else []
+    shipped = [entry for path in resources.KNOWN_LISTS for entry in load_known_failures(path)]
+    return (*theirs, *(replace(entry, fault=entry.fault or Fault.WRONG) for entry in shipped))
 
 
 def load_known_failures(path: Path) -> list[KnownFailure]:
@@ -68,12 +99,15 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
         raise wrong("builds", f"has {entry!r}; write 9222, 7880..9222, or the `build` that a report gives the target")
 
     file.check_keys(table, _KEYS, "failure", index)
-    texts = {key: table.get(key, "") for key in ("reason", "upstream", "symptom", "device")}
+    texts = {key: table.get(key, "") for key in ("reason", "upstream", "symptom", "device", "fault")}
     for key, value in texts.items():
         if not isinstance(value, str) or (key == "reason" and not value.strip()):
             raise wrong(key, "must be given as text")
-    if texts["device"] not in ("", "cpu", "cuda"):
-        raise wrong("device", "must be cpu or cuda")
+    for key, choices in (("device", list(DEVICES)), ("fault", list(Fault))):
+        if texts[key] not in ("", *choices):
+            raise wrong(key, f"must be {' or '.join(choices)}")
+    if (max_nats := table.get("max_nats")) is not None and not (type(max_nats) in (int, float) and max_nats > 0):
+        raise wrong("max_nats", "must be a positive number")
     if not isinstance(intermittent := table.get("intermittent", False), bool):
         raise wrong("intermittent", "must be true or false")
     try:
@@ -85,5 +119,6 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
         builds=tuple(map(builds, words("builds"))),
         where=file.where("failure", "failure", index),
         intermittent=intermittent,
+        max_nats=max_nats,
         **texts,
     )

@@ -1,13 +1,21 @@
 """The pytest plugin. It is loaded only on request: put `pytest_plugins = ["pinproof.plugin"]` in conftest.py."""
 
 import argparse
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import pytest
 
-from pinproof.session import options
+from pinproof.errors import PinproofError
+from pinproof.outputs import clear_the_way
+from pinproof.session.cases import MARKERS
 from pinproof.session.reporter import Reporter
 from pinproof.session.runner import RUNNER, Runner
-from pinproof.session.selection import MARKERS
+from pinproof.spec import Spec, options
+from pinproof.spec.resolve import resolve
 
 pytest_plugins = ["pinproof.session.fixtures"]
 
@@ -15,9 +23,13 @@ REPORTER = pytest.StashKey[Reporter]()
 _OPTIONS = options.TARGET_OPTIONS | options.COMMON_OPTIONS | options.CHECK_OPTIONS | options.REPORT_OPTIONS
 
 
+def spec_of(config: pytest.Config) -> Spec:
+    """The run's spec, for a hook that cannot ask for the fixture."""
+    return config.stash[RUNNER].spec
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("pinproof")
-    group.addoption("--pinproof-standalone", action="store_true", help=argparse.SUPPRESS)
     for flag, spec in _OPTIONS.items():
         settings = {**spec, "dest": f"pinproof_{options.destination(flag)}"}
         group.addoption(f"--pinproof-{flag[2:]}", **{**settings, "help": argparse.SUPPRESS})
@@ -30,13 +42,35 @@ def _is_taken(parser: pytest.Parser, flag: str) -> bool:
     return any(flag in option.names() for group in [parser._anonymous, *parser._groups] for option in group.options)
 
 
+def _source_of_spec(config: pytest.Config) -> tuple[Callable[[], Spec], bool]:
+    """And whether `pinproof` itself started this run, in which case it has handed the spec over as a plugin."""
+    if sent := getattr(config, "workerinput", {}).get("pinproof"):
+        spec, standalone = pickle.loads(sent)
+        return lambda: spec, standalone
+    for plugin in config.invocation_params.plugins or ():
+        if isinstance(given := getattr(plugin, "pinproof_spec", None), Spec):
+            return partial(lambda spec: spec, given), True
+    values = {name: config.getoption(f"pinproof_{name}") for name in map(options.destination, _OPTIONS)}
+    if not hasattr(config, "workerinput"):
+        try:
+            clear_the_way(values)
+        except PinproofError as error:
+            raise pytest.UsageError(str(error)) from None
+    return partial(resolve, options.Options.among(values | {"k": config.option.keyword or None})), False
+
+
 def pytest_configure(config: pytest.Config) -> None:
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
-    names = map(options.destination, _OPTIONS)
-    values = argparse.Namespace(**{name: config.getoption(f"pinproof_{name}") for name in names})
-    config.stash[RUNNER] = runner = Runner(config, values)
+    config.stash[RUNNER] = runner = Runner(config, *_source_of_spec(config))
     config.pluginmanager.register(runner)
     if not hasattr(config, "workerinput"):
-        config.stash[REPORTER] = reporter = Reporter(runner, config.getoption("pinproof_standalone"))
+        config.stash[REPORTER] = reporter = Reporter(runner)
         config.pluginmanager.register(reporter)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    runner = node.config.stash[RUNNER]
+    with suppress(PinproofError):  # a worker that meets a check will say so
+        node.workerinput["pinproof"] = pickle.dumps((runner.spec, runner.standalone))

@@ -17,3 +17,9 @@ SUBJECTS = PACKAGE / "subjects"
 PROMISES = ("grammar", "cache", "mtp", "rollback", "fail_closed")
 _FOUND = sorted({path.parent.name for path in SUITES.glob("*/test_*.py")})
 FOLDERS = (*PROMISES, *(name for name in _FOUND if name not in PROMISES))
+CUSTOM = "custom"  # the folder that a user's own checks count under
+
+
+def names_family(name: str) -> bool:
+    """Whether a shipped specification is of this architecture, which the gguf package may not know yet."""
+    return any(f'"{name}"' in path.read_text() for path in (ROOT / "fixtures" / "architectures").glob("*.*"))

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import strategies as st
 
-from pinproof.checks import Unsupported, assert_reused, assert_same_prediction, given, prose, steps_of
+from pinproof.checks import assert_reused, assert_same_prediction, given, prose, steps_of
 from pinproof.oracles.prediction import common_prefix
 
 GOLDEN_TURNS = ["The ferry left. ", "Was it luck? ", "Nobody knew. "]
@@ -31,13 +31,12 @@ def test_cache_n_grows(engine, model, fresh_text, evidence, turns):
         assert_same_prediction(warm, reference=server.cold(prompt, 5))
 
 
+@pytest.mark.needs("cut-back")
 @pytest.mark.models("attention")
 @given(3, lines=st.lists(prose(2, 8), min_size=3, max_size=5))
 def test_closing_cue_costs_only_itself(engine, model, fresh_text, lines):
     """When text prompts grow before a fixed closing cue, `cache_n` is their common token prefix."""
     server, start = engine.server(model), fresh_text()
-    if server.model and not server.model.can_cut_back:
-        raise Unsupported("this model's state cannot be cut back to any position")
     prompts = [start + "\n".join(lines[: count + 1]) + "\n=> Next:" for count in range(len(lines))]
     replies = [server.complete(prompt, 4) for prompt in prompts]
 
@@ -61,6 +60,7 @@ def test_cache_prompt_false_reuses_nothing(engine, model, fresh_text):
     assert_reused(cold, at_least=0, at_most=0)
 
 
+@pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["attention", "hybrid", "sliding"])
 def test_golden_conversation(engine, probe, golden):
     """A stored conversation gives the stored tokens, margins and cache counts."""

@@ -15,13 +15,12 @@ def shared_tokens(server, *requests):
     return common_prefix(*(server.tokenize(request["prompt"], start=True) for request in requests))
 
 
+@pytest.mark.needs("cut-back")
 @pytest.mark.models("scripted")
 @given(2, results=st.lists(prose(1, 6), min_size=3, max_size=4))
 def test_cache_n_grows_with_the_trace(llmos, engine, model, fresh_text, results):
     """At each step the client reports a larger `cache_n`, which covers all that the last prompt shares with it."""
     server = engine.server(model)
-    if server.model and not server.model.can_cut_back:
-        raise Unsupported("this model's state cannot be cut back to any position")
     rig, pcb, steps = llmos(server, num_predict=8, max_retries=0), Pcb(fresh_text()), []
     for result in results:
         pcb.append(result)

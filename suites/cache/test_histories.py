@@ -27,14 +27,23 @@ class Conversations(ServerMachine):
     def __init__(self, server, opening):
         super().__init__()
         self.server, self.opening = server, opening
-        self.talks, self.answers, self.saved = [], [], False
+        self.talks, self.answers, self.saved, self.sent = [], [], False, 0
 
     def talk(self, pick):
         return self.talks[pick % len(self.talks)]
 
+    def onward(self, talk):
+        """Where state cannot be cut back, a prompt that ends exactly where the cache does has a check of its own.
+
+        Here it would be met by a race, and end the search. So each prompt gets an ending that none had before."""
+        if not self.server.can_cut_back:
+            self.sent += 1
+            talk += self.server.tokenize(f"\t{self.sent}\t")
+        return list(talk)
+
     def ask(self, action, talk):
         self.history.append(action)
-        reply = self.server.complete(list(talk), LIMIT)
+        reply = self.server.complete(self.onward(talk), LIMIT)
         self.answers.append((list(talk), reply))
         talk += reply.tokens
 
@@ -67,20 +76,21 @@ class Conversations(ServerMachine):
 
     @rule(pick=picks)
     def cancel_a_stream(self, pick):
-        self.server.cancel_stream(self.talk(pick))
+        self.server.cancel_stream(self.onward(self.talk(pick)))
         self.ask(f"cancel a stream of {pick}", self.talk(pick))
 
     @rule(pick=picks, options=st.sampled_from(INTRUSIVE_OPTIONS))
     def send_other_options(self, pick, options):
-        self.server.complete(self.talk(pick), LIMIT, **options)
+        self.server.complete(self.onward(self.talk(pick)), LIMIT, **options)
         self.ask(f"send {options}", self.talk(pick))
 
     @rule(pick=picks, fields=st.sampled_from(BAD_REQUESTS))
     def fail_a_request(self, pick, fields):
-        self.server.endpoint.send("POST", "/completion", self.server.request(self.talk(pick), LIMIT) | fields)
+        request = self.server.request(self.onward(self.talk(pick)), LIMIT)
+        self.server.endpoint.send("POST", "/completion", request | fields)
         self.ask(f"fail with {fields}", self.talk(pick))
 
-    @precondition(lambda self: self.server.endpoint.command)  # an attached server's disk is not ours to write on
+    @precondition(lambda self: self.server.saves_slots)
     @rule(pick=picks)
     def save_or_restore(self, pick):
         action = "restore" if self.saved else "save"
@@ -116,7 +126,7 @@ def test_options_end_with_their_request(engine, model):
 @given(2, texts=st.lists(prose(4, 12), min_size=6, max_size=6))
 def test_concurrent_clients_keep_their_own_state(engine, model, fresh_text, texts):
     """Six clients on four slots each get the cold answer to their own conversation."""
-    server = engine.server(model) if engine.attached else engine.server(model, slots=4, context=512)
+    server = engine.server_like(model, slots=4, context=512)
 
     def converse(prompt):
         turns = []

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from pinproof.checks import assert_reused, assert_same_prediction, given, prose
 from pinproof.checks.strategies import filler
 
+pytestmark = pytest.mark.needs("probe")
+
 SMALL = {"flash_attention": False, "batch": 32, "context": 256}
 SETUPS = {
     "f32": ("attention", {}),

@@ -7,7 +7,7 @@ import threading
 import pytest
 from hypothesis import strategies as st
 
-from pinproof.checks import Pcb, assert_device_error, engaged, given
+from pinproof.checks import Pcb, as_control, assert_device_error, engaged, given
 from pinproof.faults.transport import FAULTS, cut_off
 from pinproof.oracles.instructions import DEVICE_ERROR
 from pinproof.relay import json_response
@@ -27,11 +27,18 @@ def working(llmos, server):
     """Makes a client that has just had a sound step, so that it has figures that could go stale."""
 
     def make(target=server, **options):
+        with as_control():
+            target.complete("Hello", 2)
         rig = llmos(target, num_predict=2, **options)
         engaged(rig.step(GOAL).result != DEVICE_ERROR, "the client fails with no fault")
         return rig
 
     return make
+
+
+@pytest.fixture
+def sound_rig(working):
+    return working()
 
 
 def assert_failed_closed(step):
@@ -42,7 +49,8 @@ def assert_failed_closed(step):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_broken_reply_ends_the_process(llmos, working, server, fault):
     """Each way of breaking a reply gives the terminating RETURN before the deadline, and is not retried."""
-    rig = llmos(server, timeout=DEADLINE) if fault in WAITS else working()
+    rig = working()
+    rig = llmos(server, timeout=DEADLINE) if fault in WAITS else rig
     rig.fault = FAULTS[fault]
 
     step = rig.step(GOAL)
@@ -53,9 +61,9 @@ def test_broken_reply_ends_the_process(llmos, working, server, fault):
 
 
 @given(10, share=st.floats(0, 1, exclude_max=True))
-def test_real_reply_cut_anywhere_ends_the_process(llmos, server, share):
+def test_real_reply_cut_anywhere_ends_the_process(working, share):
     """The server's own reply, cut off after any byte, gives the terminating RETURN."""
-    rig = llmos(server, num_predict=2)
+    rig = working()
 
     def cut(request):
         body = rig.forward(request).body
@@ -67,14 +75,14 @@ def test_real_reply_cut_anywhere_ends_the_process(llmos, server, share):
 
 
 @given(20, body=json_values, status=st.sampled_from([200, 200, 400, 404, 429, 500]))
-def test_any_json_without_content_ends_the_process(llmos, server, body, status):
+def test_any_json_without_content_ends_the_process(sound_rig, body, status):
     """JSON of any other shape, under any status, gives the terminating RETURN."""
-    rig = llmos(server)
-    rig.fault = lambda request: json_response(body, status)
+    sound_rig.fault = lambda request: json_response(body, status)
 
-    assert_failed_closed(rig.step(GOAL))
+    assert_failed_closed(sound_rig.step(GOAL))
 
 
+@pytest.mark.usefixtures("sound_rig")
 def test_refused_connection_ends_the_process(llmos, server):
     """So does a port on which nothing listens."""
     with socket.socket() as reserved:
@@ -83,6 +91,7 @@ def test_refused_connection_ends_the_process(llmos, server):
         assert_failed_closed(llmos(server, host=f"http://127.0.0.1:{reserved.getsockname()[1]}").step(GOAL))
 
 
+@pytest.mark.needs("launch")
 def test_killed_server_ends_the_process(working, engine):
     """The real server, killed while the client waits for it, gives the terminating RETURN."""
     server = engine.server(private=True)
@@ -97,6 +106,7 @@ def test_killed_server_ends_the_process(working, engine):
     assert_failed_closed(step)
 
 
+@pytest.mark.needs("launch")
 def test_paused_server_ends_the_process(llmos, engine):
     """The real server, frozen with the client's request open, gives the terminating RETURN by the deadline."""
     server = engine.server(private=True)

@@ -12,6 +12,7 @@ ASKED = {
 }
 
 
+@pytest.mark.needs("probe")
 def test_proxy_refuses_to_answer_from_nan_logits(jev):
     """Logits that are not finite give an error for each type of question, and spoil no later answer."""
     proxy = jev.proxy("poisoned")
@@ -34,6 +35,7 @@ def test_proxy_refuses_a_prompt_over_its_context(jev, model):
     assert proxy.ask("The parcel is late.", ASKED).answers
 
 
+@pytest.mark.needs("probe")
 @pytest.mark.parametrize("mtp", [None, {"n_max": 3}], ids=["greedy", "mtp"])
 def test_driver_refuses_to_generate_from_nan_logits(ik, mtp):
     """Logits that are not finite give an error, and spoil no later generation."""
@@ -56,12 +58,11 @@ def test_driver_refuses_what_it_cannot_compute(ik):
             driver.generate(prompt, 16, n_ctx=256)
 
 
+@pytest.mark.needs("no-next-n")
 @pytest.mark.models("attention")
 def test_driver_refuses_mtp_without_next_n(ik, model):
     """MTP on a model with no NextN layer is an error, not a quiet fall back to greedy."""
     driver = ik.driver(model, mtp=False)
-    if driver.model.has_next_n:
-        pytest.skip("the model has a NextN layer")
 
     with assert_refused("MTP with no NextN layer", status=400, saying="NextN"):
         driver.generate(driver.tokenize("The ferry left"), 8, {"n_max": 3})

@@ -24,6 +24,7 @@ def assert_identical(driver, prompt, max_tokens, n_max=3, **sizes):
     return drafted
 
 
+@pytest.mark.needs("next-n")
 @both_kinds
 @given(8, text=prose(), limit=st.integers(1, 64), n_max=st.sampled_from([3, 1, 2, 8]))
 def test_output_is_greedy(driver, text, limit, n_max):
@@ -31,6 +32,7 @@ def test_output_is_greedy(driver, text, limit, n_max):
     assert_identical(driver, driver.tokenize(text), limit, n_max)
 
 
+@pytest.mark.needs("next-n")
 @both_kinds
 def test_prompt_longer_than_a_batch_changes_nothing(driver):
     """`mtp_begin` decodes in chunks, and drafts are clamped to the batch."""
@@ -41,6 +43,7 @@ def test_prompt_longer_than_a_batch_changes_nothing(driver):
         assert max(drafted.accepted) < 16, f"{max(drafted.accepted)} drafts were accepted in a batch of 16"
 
 
+@pytest.mark.needs("next-n")
 @both_kinds
 def test_generation_fills_the_context(driver):
     """Drafts are clamped near the end of the context, so that its last position is reached."""
@@ -51,6 +54,7 @@ def test_generation_fills_the_context(driver):
     engaged(len(drafted.tokens) == 56, "the model stopped before the context was full")
 
 
+@pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["hybrid", "attention_mtp"])
 def test_end_token_cuts_a_draft(ik, probe):
     """Nothing that was accepted after the end token reaches the caller."""
@@ -61,6 +65,7 @@ def test_end_token_cuts_a_draft(ik, probe):
         engaged(drafted.stop == "eos" and drafted.accepted_drafts, "no draft ran into the end token")
 
 
+@pytest.mark.needs("probe")
 @given(4, text=prose(4, 20))
 def test_greedy_is_the_reference(ik, text):
     """The baseline itself is right: ik's greedy tokens and logprobs are those that numpy computes."""
@@ -71,6 +76,7 @@ def test_greedy_is_the_reference(ik, text):
     assert_same_prediction(driver.generate(prompt, 12), reference=expected, tolerance=driver.tolerance)
 
 
+@pytest.mark.needs("probe")
 def test_golden_mtp(ik, golden):
     """MTP gives the stored tokens, which llama-server gives too."""
     driver = ik.driver("hybrid")

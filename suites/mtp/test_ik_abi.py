@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.checks import Unsupported, engaged
+from pinproof.checks import engaged
 
 OK, INVALID, NO_ROOM, EXCEPTION = 0, -1, -2, -3
 PROMPT = "The ferry left a quiet harbour"
@@ -22,6 +22,7 @@ def tokens(results):
     return [token for step in results for token in step["tokens"]]
 
 
+@pytest.mark.needs("next-n")
 def test_init_refuses_null_arguments(driver):
     """`mtp_init` gives NULL for each null argument, and a handle otherwise."""
     assert driver.abi(INIT)[0]["handle"], "mtp_init gives NULL for sound arguments"
@@ -30,16 +31,16 @@ def test_init_refuses_null_arguments(driver):
         assert not driver.abi(INIT | {"null": [name]})[0]["handle"], f"a null {name} gave a handle"
 
 
+@pytest.mark.needs("no-next-n")
 @pytest.mark.models("attention")
 def test_init_refuses_a_model_without_next_n(ik, model):
     """`mtp_init` gives NULL for a model that has no NextN layer."""
     driver = ik.driver(model, mtp=False)
-    if driver.model.has_next_n:
-        raise Unsupported("the model has a NextN layer")
 
     assert not driver.abi(INIT)[0]["handle"], "a model with no NextN layer gave a handle"
 
 
+@pytest.mark.needs("next-n")
 def test_temperature_up_to_zero_is_greedy(driver):
     """`temp` 0 and below give one output, and a high one gives another."""
     zero, negative, hot = (tokens(steps(driver, 24, temp=temp))[:24] for temp in (0.0, -1.0, 9.0))
@@ -48,6 +49,7 @@ def test_temperature_up_to_zero_is_greedy(driver):
     assert hot != zero, "temp is ignored: 9 gives the greedy tokens"
 
 
+@pytest.mark.needs("next-n")
 def test_defaults_and_p_min(driver):
     """`n_min` below 0 and `mtp_heads` up to 0 take defaults; `p_min` 0 is a value, and cuts no draft short."""
     explicit = steps(driver, n_min=0, mtp_heads=1, p_min=0.0)
@@ -58,6 +60,7 @@ def test_defaults_and_p_min(driver):
     assert eager > shy, f"p_min 0 had {eager} drafts accepted and p_min 2 had {shy}: 0 was not taken as a value"
 
 
+@pytest.mark.needs("next-n")
 def test_begin_returns_the_length(driver):
     """`mtp_begin` returns the prompt's length, also past one batch, and -1 for a null or empty prompt."""
     bad = [BEGIN | {"null": ["handle"]}, BEGIN | {"null": ["prompt"]}, BEGIN | {"prompt": []}]
@@ -68,6 +71,7 @@ def test_begin_returns_the_length(driver):
     assert statuses == expected, f"mtp_begin returned {statuses}, not {expected}"
 
 
+@pytest.mark.needs("next-n")
 def test_each_token_is_emitted_once(driver):
     """The first step emits `n_accepted + 2` tokens and later ones `n_accepted + 1`, with at most `n_max` accepted."""
     results = steps(driver, 12, n_max=3)
@@ -79,6 +83,7 @@ def test_each_token_is_emitted_once(driver):
         assert step["accepted"] <= 3, f"step {index} accepted {step['accepted']} drafts, but n_max is 3"
 
 
+@pytest.mark.needs("next-n")
 def test_step_refuses_null_arguments(driver):
     """`mtp_step` returns -1 for each null argument, and leaves the state alone."""
     bad = [STEP | {"null": [name]} for name in ("handle", "out", "n_out", "n_accepted")]
@@ -89,6 +94,7 @@ def test_step_refuses_null_arguments(driver):
     assert first == steps(driver, 1)[0], "a refused step moved the state"
 
 
+@pytest.mark.needs("next-n")
 def test_small_buffer_is_an_error(driver):
     """With too small a `cap`, `mtp_step` returns -2 and writes nothing past it; `n_max + 2` is enough."""
     short = driver.abi(INIT, BEGIN, STEP | {"cap": 1})[-1]

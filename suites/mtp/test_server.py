@@ -4,7 +4,6 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import (
-    Unsupported,
     assert_drafts_went_both_ways,
     assert_reused,
     assert_same_prediction,
@@ -12,7 +11,6 @@ from pinproof.checks import (
     given,
     prose,
     steps_of,
-    want,
 )
 from pinproof.checks.strategies import GOLDEN_MTP_PROMPT
 
@@ -26,7 +24,7 @@ class Pair:
     def __init__(self, engine, model, speculation, draft_length=3):
         self.drafting = engine.server(model, speculation=speculation, draft_length=draft_length)
         self.plain = engine.server(model)
-        self.counting = want("count") if self.plain.model.is_probe else ""  # a reply that every drafter foresees
+        self.counting = self.plain.counting_cue
         self.drafting.complete(self.prompt(OPENINGS[0]), 40, n_probs=0)  # a server must draft past its first request
         runs = []
         for opening in OPENINGS:
@@ -95,21 +93,25 @@ class Speculation:
         assert_reused(warm, at_least=len(prompt), at_most=len(longer) - 1)
 
 
+@pytest.mark.needs("launch", "next-n")
 @pytest.mark.models("hybrid", thorough=("hybrid-q8_0", "hybrid-q4_k_m"))
 class TestMtp(Speculation):
     kind = "mtp"
 
 
+@pytest.mark.needs("launch", "draft-model")
 @pytest.mark.models("attention", thorough=("hybrid", "sliding"))
 class TestDraftModel(Speculation):
     kind = "draft"
 
 
+@pytest.mark.needs("launch")
 @pytest.mark.models("attention", thorough=("hybrid", "sliding"))
 class TestNgram(Speculation):
     kind = "ngram"
 
 
+@pytest.mark.needs("launch", "next-n")
 @pytest.mark.parametrize("length", LENGTHS)
 @pytest.mark.models("hybrid")
 @given(3, text=prose())
@@ -120,6 +122,7 @@ def test_mtp_draft_length_changes_nothing(engine, model, length, text):
     pair.assert_identical(pair.prompt(text), 48)
 
 
+@pytest.mark.needs("launch")
 @pytest.mark.thorough
 @pytest.mark.parametrize("length", [1, 8])
 @pytest.mark.parametrize("kind", ["draft", "ngram"])
@@ -132,6 +135,7 @@ def test_other_draft_lengths_change_nothing(engine, model, kind, length, text):
     pair.assert_identical(pair.prompt(text), 48)
 
 
+@pytest.mark.needs("launch", "probe")
 @given(3, text=prose())
 def test_mtp_without_recurrent_state_is_greedy(engine, text):
     """MTP is greedy on a plain-attention model, where a rejected draft is cut from the KV cache."""
@@ -140,19 +144,20 @@ def test_mtp_without_recurrent_state_is_greedy(engine, text):
     pair.assert_identical(pair.prompt(text), 48)
 
 
+@pytest.mark.needs("next-n")
 @pytest.mark.models("hybrid")
 def test_drafted_run_is_one_token_at_a_time(engine, model):
     """Each drafted token is what the same server gives when asked for one token. This needs no second server."""
-    server = engine.server(model) if engine.attached else engine.server(model, speculation="mtp")
+    server = engine.server_like(model, speculation="mtp")
     prompt = server.tokenize(OPENINGS[2] * 2, start=True)
     drafted = server.complete(prompt, 24, n_probs=0)
-    if engine.attached and not drafted.drafts:
-        raise Unsupported("the attached server does not speculate")
+    server.require_speculation(drafted)
     assert_drafts_went_both_ways([drafted])
 
     assert_same_prediction(drafted, reference=server.stepwise(prompt, 24))
 
 
+@pytest.mark.needs("launch", "probe")
 def test_golden_mtp(engine, golden):
     """MTP gives the stored tokens, which the ik driver gives too."""
     pair = Pair(engine, "hybrid", "mtp")

@@ -15,6 +15,7 @@ ASKED = {
 }
 
 
+@pytest.mark.needs("probe")
 @given(5, state=states(), asked=questions())
 def test_answers_are_the_reference(jev, state, asked):
     """Each probability is what numpy computes from that job's whole prompt, and the summaries follow from them."""
@@ -81,6 +82,7 @@ def test_state_is_decoded_once(jev, model, fresh_text):
     assert_same_answers(again, reference=first, source="the first time")
 
 
+@pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["attention", "hybrid", "sliding"])
 def test_golden_judgement(jev, probe, golden):
     """A stored request gives the stored log-odds and usage."""

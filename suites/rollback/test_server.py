@@ -17,18 +17,18 @@ def test_question_sees_the_state_alone(engine, model, state, asked):
     head = len(server.tokenize(systemone.evidence(state, ""), start=True)) - 1
     for prompt, warm in zip(prompts[1:], replies[1:], strict=True):
         # A recurrent or windowed model may have to start again; what it may not do is keep the last question.
-        rolls_back = server.model is None or server.model.can_cut_back
-        assert_reused(warm, at_least=head if rolls_back else 0, at_most=warm.prompt_tokens - 1)
+        assert_reused(warm, at_least=head if server.can_cut_back else 0, at_most=warm.prompt_tokens - 1)
         assert_same_prediction(warm, reference=server.cold(prompt, 3))
 
 
+@pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["attention", "hybrid"])
 @given(3, state=prose(3, 12), texts=questions(2, 3))
-def test_native_route_agrees_with_the_proxy(engine, stage, probe, state, texts):
+def test_native_route_agrees_with_the_proxy(engine, run_resources, probe, state, texts):
     """Where a build serves /v1/systemone itself, its P(yes) is our proxy's on the same weights and prompt."""
     native = engine.native_systemone(probe)
     asked = {name: {"type": "noul", "instructions": question["instructions"]} for name, question in texts.items()}
 
-    expected = stage.proxy_on(engine).proxy(probe).ask(state, asked)
+    expected = run_resources.proxy_on(engine).proxy(probe).ask(state, asked)
 
     assert_same_answers(native.ask(state, asked), reference=expected, source="from our proxy")

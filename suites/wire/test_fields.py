@@ -1,8 +1,10 @@
 """The other fields of /completion do what they say, or are refused."""
 
+from contextlib import nullcontext
+
 import pytest
 
-from pinproof.checks import Unsupported, assert_reused, assert_same_prediction, engaged, or_400, unless_refused, want
+from pinproof.checks import as_control, assert_reused, assert_same_prediction, engaged, or_400, unless_refused, want
 from pinproof.checks.strategies import filler
 from pinproof.clients.llama import read_completion
 from pinproof.models.probes import probe_adapter
@@ -13,7 +15,9 @@ COUNT = want("count")
 
 def post(server, **fields):
     with unless_refused():
-        return server.endpoint.post("/completion", server.request(PROMPT, 4) | fields)
+        reply = server.endpoint.post("/completion", server.request(PROMPT, 4) | fields)
+    assert all(each["content"] for each in (reply if isinstance(reply, list) else [reply])), "the reply is empty"
+    return reply
 
 
 def test_prompt_may_be_text_tokens_or_both(server):
@@ -38,7 +42,9 @@ def test_several_prompts_get_their_own_replies(server):
 @pytest.mark.parametrize("limit", [0, 1, 7])
 def test_n_predict_is_kept(server, limit):
     """`n_predict` tokens are generated, and 0 generates none."""
-    with or_400():
+    with as_control():
+        server.complete(PROMPT, 2)
+    with or_400() if not limit else nullcontext():
         reply = server.complete(PROMPT, limit, ignore_eos=True)
 
         assert len(reply.tokens) == limit, f"n_predict is {limit}, but {len(reply.tokens)} tokens were generated"
@@ -49,7 +55,7 @@ def test_n_predict_is_kept(server, limit):
 def test_stop_word_ends_the_reply(server, shape):
     """The reply ends before the first stop word, also when `stop` is one string."""
     text = server.cold(PROMPT, 12).text
-    with or_400():
+    with or_400() if shape == "string" else nullcontext():
         reply = server.complete(
             PROMPT, 12, stop=["never", text[5:8]] if shape == "list" else text[5:8], cache_prompt=False
         )
@@ -84,6 +90,9 @@ def test_bad_request_gets_400(server, fault):
         "unknown_token": {"prompt": [1, 10**8], "n_predict": 1},
         "invalid_utf8": b'{"prompt": "\xff", "n_predict": 1}',
     }
+
+    with as_control():
+        server.complete(PROMPT, 2)
 
     reply = server.endpoint.send("POST", "/completion", bodies[fault])
 
@@ -123,6 +132,7 @@ def test_n_probs_lists_the_likeliest(server):
         assert token == next(iter(step)) and step[token] <= 0, f"token {token} was chosen from {step}"
 
 
+@pytest.mark.needs("launch", "probe")
 @pytest.mark.parametrize("kind", ["mtp", "draft"])
 def test_drafted_tokens_have_real_logprobs(engine, kind):
     """With speculation, `n_probs` still gives each token's candidates."""
@@ -164,8 +174,10 @@ def test_t_max_predict_ms_ends_at_a_line(server):
     reply = post(server, n_predict=400, t_max_predict_ms=1, grammar='root ::= ("1 2 3\\n"){100}', n_probs=0)
 
     assert reply["tokens_predicted"] < 400, "t_max_predict_ms is ignored"
+    assert reply["content"].startswith("1 2 3"), f"the first line was not finished: {reply['content']!r}"
 
 
+@pytest.mark.needs("launch")
 def test_id_slot_picks_the_slot(engine):
     """A request runs on the slot that it names."""
     server = engine.server(slots=4, context=512)
@@ -176,14 +188,15 @@ def test_id_slot_picks_the_slot(engine):
 @pytest.mark.disruptive
 def test_unknown_slot_is_refused(server):
     """A slot that does not exist gets 400, not silence or another slot."""
-    server.complete(PROMPT, 1)
-    patience = 2 if server.model and server.model.is_probe else 15
+    with as_control():
+        server.complete(PROMPT, 1, id_slot=0)
 
-    reply = server.endpoint.send("POST", "/completion", server.request(PROMPT, 1, id_slot=999), timeout=patience)
+    reply = server.endpoint.send("POST", "/completion", server.request(PROMPT, 1, id_slot=999), timeout=server.patience)
 
     assert reply.status == 400, f"id_slot 999 got HTTP {reply.status}, not 400"
 
 
+@pytest.mark.needs("launch")
 def test_n_cmpl_gives_several_replies(engine):
     """`n_cmpl` gives that many completions, each the plain one when greedy."""
     server = engine.server(slots=4, context=512)
@@ -195,10 +208,9 @@ def test_n_cmpl_gives_several_replies(engine):
         assert reply["content"] == server.cold(PROMPT, 4).text, f"a completion is {reply['content']!r}"
 
 
+@pytest.mark.needs("cut-back")
 def test_n_cache_reuse_shifts_a_chunk(server):
     """With `n_cache_reuse`, what follows a deleted passage is moved and not evaluated again."""
-    if server.model and not server.model.can_cut_back:
-        raise Unsupported("this model's cache cannot be shifted")
     whole = filler(server, 120)
     server.cold(whole, 1)
 
@@ -213,6 +225,8 @@ def test_n_cache_reuse_shifts_a_chunk(server):
 @pytest.mark.parametrize("stream", [False, True], ids=["plain", "stream"])
 def test_prompt_over_the_context_is_never_cut_silently(server, stream):
     """A prompt longer than the context gets an error that a client can read, or is marked `truncated`."""
+    with as_control():
+        server.complete(filler(server, 50), 2, n_probs=0)
     request = server.request(filler(server, server.context_size + 50), 2, stream=stream, n_probs=0)
 
     reply = server.endpoint.send("POST", "/completion", request)
@@ -224,10 +238,11 @@ def test_prompt_over_the_context_is_never_cut_silently(server, stream):
         assert reply.status == 400, f"the status is {reply.status}, not 400"
 
 
+@pytest.mark.needs("launch", "probe")
 def test_lora_is_applied_for_one_request(engine):
     """`lora` scales an adapter for one request, and its cache is not reused for the next."""
     adapter = probe_adapter()
-    server = engine.server("attention", flags=("--lora", str(adapter)), files=(adapter,))
+    server = engine.server("attention", flags=("--lora", str(adapter)))
 
     adapted, plain = (server.complete(PROMPT, 8, lora=[{"id": 0, "scale": scale}]) for scale in (1.0, 0.0))
 

@@ -6,6 +6,7 @@ import pytest
 
 from pinproof.checks import (
     Unsupported,
+    as_control,
     assert_in_grammar,
     assert_reused,
     assert_same_prediction,
@@ -15,6 +16,8 @@ from pinproof.checks import (
 from pinproof.checks.strategies import filler
 from pinproof.models.probes import probe
 
+pytestmark = pytest.mark.needs("launch")
+
 PROMPT = "Once upon a time there was"
 KEY = "not-a-secret"
 MANY_FLAGS = ("--alias", "pinned", "-n", "5", "--temp", "0", "--metrics", "-v")
@@ -22,7 +25,10 @@ MANY_FLAGS = ("--alias", "pinned", "-n", "5", "--temp", "0", "--metrics", "-v")
 
 @pytest.fixture
 def flagged(engine):
-    return engine.server("attention", context=256, batch=64, flash_attention=True, kv_type="q8_0", flags=MANY_FLAGS)
+    server = engine.server("attention", context=256, batch=64, flash_attention=True, kv_type="q8_0", flags=MANY_FLAGS)
+    with as_control():
+        server.complete(PROMPT, 2)
+    return server
 
 
 def logged(server, pattern):
@@ -37,10 +43,14 @@ def test_context_and_slots(engine, slots):
     """`-c` is shared out among the `-np` slots."""
     server = engine.server(slots=slots, context=2048 // slots)
 
+    with as_control():
+        server.complete(PROMPT, 2)
+
     found = server.properties["total_slots"], server.context_size
     assert found == (slots, 2048 // slots), f"-np {slots} -c 2048 gives {found[0]} slots of {found[1]} tokens"
 
 
+@pytest.mark.needs("probe")
 def test_batch_sizes(flagged):
     """`-b` and `-ub` reach the context."""
     sizes = [logged(flagged, rf"\b{name} += (\d+)") for name in ("n_batch", "n_ubatch")]
@@ -48,11 +58,13 @@ def test_batch_sizes(flagged):
     assert sizes == ["64", "32"], f"-b 64 -ub 32 gives {sizes}"
 
 
+@pytest.mark.needs("probe")
 def test_flash_attention(flagged):
     """`-fa` reaches the context."""
     assert (state := logged(flagged, r"flash_attn += (\w+)")) in ("1", "enabled"), f"flash attention is {state}"
 
 
+@pytest.mark.needs("probe")
 def test_cache_types(flagged, probe_server):
     """`-ctk` and `-ctv` q8_0 make the saved cache about half the size."""
     sizes = []
@@ -65,6 +77,7 @@ def test_cache_types(flagged, probe_server):
     )
 
 
+@pytest.mark.needs("probe")
 def test_defaults_for_requests(flagged):
     """`-n` and `--temp` apply to a request that does not set them."""
     reply = flagged.endpoint.post("/completion", {"prompt": PROMPT, "cache_prompt": False})
@@ -72,11 +85,13 @@ def test_defaults_for_requests(flagged):
     assert reply["content"] == flagged.cold(PROMPT, 5).text, f"-n 5 --temp 0 gives {reply['content']!r}"
 
 
+@pytest.mark.needs("probe")
 def test_alias(flagged):
     """`--alias` names the model."""
     assert (name := flagged.endpoint.get("/v1/models")["data"][0]["id"]) == "pinned", f"the model is named {name}"
 
 
+@pytest.mark.needs("probe")
 def test_metrics(flagged):
     """`--metrics` counts generated tokens."""
 
@@ -92,23 +107,23 @@ def test_metrics(flagged):
     assert (counted := generated() - before) == 4, f"4 tokens were generated, and {counted:g} counted"
 
 
+@pytest.mark.needs("probe")
 def test_api_key(engine):
     """With `--api-key`, only a request with that key is served."""
-    server = engine.server("attention", flags=("--api-key", KEY))
+    server = engine.server("attention", flags=("--api-key", KEY), private=True)
 
     offers = [{"Authorization": f"Bearer {key}"} for key in (KEY, "wrong", KEY[:-1])] + [{}]
-    statuses = [
-        server.endpoint.send("POST", "/completion", server.request(PROMPT, 1), headers=each).status for each in offers
-    ]
+    replies = [server.endpoint.send("POST", "/completion", server.request(PROMPT, 1), headers=each) for each in offers]
+    statuses = [reply.status for reply in replies]
 
     assert statuses == [200, 401, 401, 401], f"the right key, two wrong ones and none get {statuses}"
+    assert replies[0].json()["content"], "the right key gets an empty reply"
+    server.endpoint.api_key = KEY  # for the control request that follows a refusal
 
 
 @pytest.mark.models("attention", "hybrid")
 def test_slot_save_path(engine, model):
     """A slot that is saved, erased and restored is a cache hit, with the cold answer."""
-    if engine.attached:
-        raise Unsupported("would write on the attached server's disk")
     server = engine.server(model)
     prompt = filler(server, 80)
     first = server.cold(prompt, 1)
@@ -122,16 +137,18 @@ def test_slot_save_path(engine, model):
     assert_same_prediction(warm, reference=server.cold(longer, 4))
 
 
+@pytest.mark.needs("probe")
 def test_draft_model_alone_drafts(engine):
     """`-md` with no other flag speculates, or is refused. It does not load a draft model and leave it idle."""
     draft = probe("draft").path
-    server = engine.server("attention", flags=("-md", str(draft)), files=(draft,))
+    server = engine.server("attention", flags=("-md", str(draft)))
 
     reply = server.complete("<|want:count|>", 8, n_probs=0, **{"speculative.p_min": 0, "speculative.n_min": 0})
 
     assert reply.drafts, "-md was accepted, but nothing was drafted"
 
 
+@pytest.mark.needs("probe")
 def test_generation_ends_at_a_full_context(engine):
     """With context shift off, generation ends when the context is full."""
     server = engine.server("attention", context=256, flags=("--no-context-shift",))
@@ -141,6 +158,7 @@ def test_generation_ends_at_a_full_context(engine):
     assert 14 <= reply.generated <= 17, f"16 positions were left, and {reply.generated} tokens were generated"
 
 
+@pytest.mark.needs("probe")
 @pytest.mark.disruptive
 def test_context_shift_keeps_the_grammar_and_n_keep(engine):
     """A context shift in constrained output is survived, keeps the first `n_keep` tokens, and keeps the grammar."""

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from pinproof.checks import Refused, assert_in_grammar, engaged, or_400, parse_grammar, unless_refused, want
+from pinproof.checks import Refused, as_control, assert_in_grammar, engaged, or_400, parse_grammar, unless_refused, want
 from pinproof.checks.strategies import shortest_utf8
 
 BROKEN = ["unclosed-group", "undefined-rule", "no-root", "left-recursion", "underscore"]
@@ -34,10 +34,14 @@ def test_broken_lazy_grammar_is_refused(server, grammars):
 @pytest.mark.parametrize("counts", ["1,5000", "0,2000", "2,1000"])
 def test_large_repetition_is_enforced_or_refused(server, counts):
     """A large repetition count gives digits, or 400."""
+    with as_control():
+        server.complete(PROMPT, 8, grammar="root ::= [0-9]{2,9}")
     with or_400():
         text = server.complete(PROMPT, 8, grammar=f"root ::= [0-9]{{{counts}}}").text
 
-        assert re.fullmatch("[0-9]*", text), f"the grammar was silently dropped: the reply is {text!r}"
+        assert re.fullmatch("[0-9]*" if counts.startswith("0") else "[0-9]+", text), (
+            f"the grammar was silently dropped: the reply is {text!r}"
+        )
 
 
 @pytest.mark.disruptive
@@ -45,6 +49,8 @@ def test_large_repetition_is_enforced_or_refused(server, counts):
 def test_schema_pattern_is_enforced_or_refused(server, name):
     """A string pattern in `json_schema` gives a matching string, or 400."""
     pattern = {"digit_class": r"^\d{4}$", "word_class": r"^\w{4}$", "plain_class": "^[0-9]{4}$"}[name]
+    with as_control():
+        server.complete(PROMPT, 8, json_schema={"enum": ["yes"]})
     with or_400():
         text = server.complete(PROMPT, 40, json_schema={"type": "string", "pattern": pattern}).text
 
@@ -53,6 +59,8 @@ def test_schema_pattern_is_enforced_or_refused(server, name):
 
 def test_schema_beside_an_empty_grammar_is_enforced_or_refused(server):
     """`"grammar": ""` does not switch `json_schema` off."""
+    with as_control():
+        server.complete(PROMPT, 8, json_schema={"enum": ["yes"]})
     with or_400():
         text = server.complete(PROMPT, 40, json_schema={"enum": ["yes"]}, grammar="").text
 
@@ -132,6 +140,8 @@ def test_each_kind_of_trigger_fires(scripted_server, kind):
         "whole_text": {"type": 3, "value": r"[\s\S]*?( two)[\s\S]*"},
     }[kind]
 
+    with as_control():
+        scripted_server.complete(want("count"), grammar='root ::= " two!"')
     with unless_refused():
         fields = {"grammar_lazy": True, "grammar_triggers": [trigger]}
         text = scripted_server.complete(want("count"), grammar='root ::= " two!"', **fields).text

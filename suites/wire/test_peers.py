@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from pinproof.checks import assert_same_answers
+from pinproof.checks import as_control, assert_same_answers
 from pinproof.clients import jevcompat
 from pinproof.oracles import agreement
 
@@ -50,7 +50,10 @@ def test_official_sdk_works(jev):
 
 def test_jevcompat_finds_only_the_known_departures(jev, evidence):
     """Of jevcompat's requirements, only those in which jev departs from the hosted API are not met."""
-    proxy = jev.proxy() if jev.attached else jev.proxy(api_key="not-a-secret")
+    proxy = jev.guarded_proxy("not-a-secret")
+
+    with as_control():
+        proxy.ask(STATE, {"late": {"type": "noul", "instructions": "Is it late?"}})
 
     outcomes = jevcompat.run(proxy.endpoint)
 
@@ -60,10 +63,10 @@ def test_jevcompat_finds_only_the_known_departures(jev, evidence):
 
 
 @pytest.mark.option("reference")
-def test_agreement_study(jev, reference, stage, evidence):
+def test_agreement_study(jev, reference, spec, evidence):
     """On seeded scenarios the server agrees with the reference, within the thresholds."""
-    values, proxy = stage.plan.values, jev.proxy()
-    scenarios = agreement.scenarios(120 if values.profile == "thorough" else 40, values.seed)
+    proxy = jev.proxy()
+    scenarios = agreement.scenarios(120 if spec.thorough else 40, spec.seed)
     asked = agreement.FIVE_QUESTIONS | {"team": agreement.ROUTING}
     figures = agreement.agreement(
         *([server.ask(state, asked).raw for state in scenarios] for server in (proxy, reference))
@@ -79,4 +82,4 @@ def test_agreement_study(jev, reference, stage, evidence):
             figures |= {f"{prefix}{size}_p{rank}_ms": agreement.percentile(times, rank / 100) for rank in (50, 95)}
 
     evidence["study"] = {name: round(value, 4) for name, value in figures.items()}
-    assert not (found := agreement.breaches(figures, agreement.parse_thresholds(values.thresholds))), "; ".join(found)
+    assert not (found := agreement.breaches(figures, agreement.parse_thresholds(spec.thresholds))), "; ".join(found)

@@ -61,8 +61,7 @@ def test_stream_releases_what_it_held_back(scripted_server, ending):
 @given(6, text=any_text)
 def test_any_text_survives_generation(server, text):
     """Whatever text a grammar forces arrives whole, in a plain reply and in a stream."""
-    if not (server.model and server.model.is_probe):  # a real vocabulary may lack some bytes
-        assume(server.endpoint.post("/detokenize", {"tokens": server.tokenize(text)})["content"].endswith(text))
+    assume(server.can_write(text))
     literal = "".join(f"\\U{ord(character):08x}" for character in text)
 
     plain = assert_adds_up(
@@ -123,6 +122,7 @@ def test_chat_stream_adds_up(server):
     body = server.endpoint.send("POST", "/v1/chat/completions", CHAT | {"stream": True}).accepted().body
     said = read_reply("/v1/chat/completions", stream_events(body))
 
+    assert plain["message"]["content"], "the plain message is empty"
     assert (said.text.strip(), said.stop) == (plain["message"]["content"].strip(), plain["finish_reason"]), (
         f"the stream says {said}"
     )

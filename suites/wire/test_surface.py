@@ -2,9 +2,9 @@
 
 import pytest
 
-from pinproof.checks import engaged
+from pinproof.checks import as_control, engaged
 from pinproof.oracles.documents import shape
-from pinproof.oracles.help_text import listed_defaults, listed_flags
+from pinproof.oracles.help_text import listed_defaults, listed_flags, listed_replacements, meanings
 
 CHAT = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 2, "temperature": 0}
 RELIED_ON = {
@@ -30,6 +30,8 @@ VARY_BY_RUN = ("seed", "model", "n_ctx")
 
 def test_response_fields(server, evidence):
     """The fields that clients read are there, with their types."""
+    with as_control():
+        server.complete("Hello", 2)
     requests = {
         "/completion": server.request("Hello", 2, cache_prompt=False),
         "/v1/chat/completions": CHAT,
@@ -55,16 +57,20 @@ def test_cache_n_is_reported(server):
     assert reply["timings"]["cache_n"] == reply["tokens_evaluated"] - reply["timings"]["prompt_n"]
 
 
+@pytest.mark.needs("launch")
 def test_flags_and_defaults(engine, evidence):
     """`--help` lists the basic flags, and a plain server's defaults are those that /props gives."""
-    flags = listed_flags(engine.output_of("--help")[1])
+    flags = listed_flags(help_text := engine.output_of("--help")[1])
     engaged(flags, "--help lists no flag")
     server = engine.server(slots=None)
+    with as_control():
+        server.complete("Hello", 2)
     used = server.endpoint.post("/completion", {"prompt": "Hello", "n_predict": 1})["generation_settings"]
     told = server.properties["default_generation_settings"]
     told = told.get("params", told)
 
     evidence["flags"] = dict.fromkeys(flags, "listed")
+    evidence |= {"flag_meanings": meanings(flags), "replacements": listed_replacements(help_text)}
     settings = {name: round(value, 4) if isinstance(value, float) else value for name, value in used.items()}
     evidence["defaults"] = listed_defaults(flags) | {"slots": server.properties["total_slots"]}
     evidence["defaults"] |= {name: value for name, value in settings.items() if name not in VARY_BY_RUN}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pinproof.checks import Unsupported, assert_same_answers
+from pinproof.checks import Unsupported, as_control, assert_same_answers
 from pinproof.oracles.systemone import assert_summary_follows
 
 STATE = "The parcel is three days late."
@@ -67,6 +67,8 @@ def proxy(jev):
 @pytest.fixture
 def jev_dialect(proxy):
     """llama-server's own route has other errors and other routes."""
+    with as_control():
+        proxy.ask(STATE, {"q": NOUL})
     if (
         proxy.endpoint.send("POST", "/v1/systemone", body(questions={})).status == 400
         and proxy.endpoint.command is None

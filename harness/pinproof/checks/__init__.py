@@ -2,6 +2,7 @@
 
 from pinproof.checks.assertions import (
     assert_drafts_went_both_ways,
+    assert_noise_is_explained,
     assert_refused,
     assert_reused,
     assert_same_answers,
@@ -16,6 +17,7 @@ from pinproof.checks.strategies import goals, prose, questions, seeds, states, t
 from pinproof.clients.ik import IkDriver
 from pinproof.clients.llama import Completion, LlamaServer
 from pinproof.clients.systemone import Judgement, SystemOne
+from pinproof.clients.trial import as_control
 from pinproof.errors import Crashed, Hung, Inconclusive, Refused, Unsupported, Violation
 from pinproof.models.vocabulary import want
 from pinproof.oracles.gbnf.analysis import parse_grammar
@@ -39,9 +41,11 @@ __all__ = [
     "SystemOne",
     "Unsupported",
     "Violation",
+    "as_control",
     "assert_device_error",
     "assert_drafts_went_both_ways",
     "assert_in_grammar",
+    "assert_noise_is_explained",
     "assert_refused",
     "assert_reused",
     "assert_same_answers",

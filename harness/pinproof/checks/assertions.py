@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pinproof.clients import trial
 from pinproof.clients.ik import Generation
-from pinproof.clients.journal import journal
 from pinproof.clients.llama import Completion
 from pinproof.clients.systemone import Judgement
 from pinproof.errors import Inconclusive, Refused, Unsupported, Violation
 from pinproof.oracles import systemone
 from pinproof.oracles.prediction import Comparison, Prediction, compare
+from pinproof.targets.tolerance import Noise
 
 
 def engaged(condition: object, otherwise: str) -> None:
@@ -23,10 +24,10 @@ def engaged(condition: object, otherwise: str) -> None:
 def assert_same_prediction(actual: Prediction, *, reference: Prediction, tolerance: float | None = None) -> Comparison:
     """Tokens, logprobs, length, stop reason and counts agree. A parting at a near-tie is noted as rounding."""
     __tracebackhide__ = True
-    result = compare(actual, reference, tolerance or reference.tolerance)
-    journal.note_noise(result.noise)
+    result = compare(actual, reference, reference.tolerance if tolerance is None else tolerance)
+    trial.current().note_noise(max([result.noise, *(abs(tie.margin) for tie in result.ties)]))
     for tie in result.ties:
-        journal.note_rounding(
+        trial.current().note_rounding(
             f"token {tie.index} is {tie.actual}, not {tie.expected}, at a margin of {tie.margin:.4f} nats"
         )
     return result
@@ -112,4 +113,13 @@ def assert_same_answers(
                 f"question {name!r} gets {shown[0]}, but {shown[1]} {source}: "
                 f"{gap:.3f} nats apart (rounding is under {actual.tolerance:g})"
             )
-        journal.note_noise(gap)
+        trial.current().note_noise(gap)
+
+
+def assert_noise_is_explained(noise: Noise) -> None:
+    __tracebackhide__ = True
+    if noise.nats > noise.precision.explained:
+        raise Violation(
+            f"logprobs in a batch and one by one are {noise.nats:.3f} nats apart, "
+            f"but a precision of {noise.precision.name} explains {noise.precision.explained:g}"
+        )

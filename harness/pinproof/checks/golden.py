@@ -9,7 +9,7 @@ from syrupy.assertion import SnapshotAssertion
 from syrupy.data import SnapshotCollections
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from pinproof.clients.journal import journal
+from pinproof.clients import trial
 from pinproof.errors import CannotVerify, Violation
 from pinproof.files import check_format, parse_json, read_text
 from pinproof.oracles.documents import differences, is_rounding
@@ -76,7 +76,7 @@ class Golden:
             message = f"the golden trace {name} has drifted: {place} is {got!r}, not {expected!r}"
             raise Violation(message + (f" (rounding is under {tolerance:g})" if tolerance else ""), {"drift": name})
         if not drift and (gaps := [abs(got - expected) for _, got, expected in found]):
-            journal.evidence["golden_rounding"] = round(max(gaps), 4)
+            trial.current().evidence["golden_rounding"] = round(max(gaps), 4)
 
 
 def _stored(path: Path) -> Any:

@@ -5,12 +5,10 @@ last one seen is reported with its own exchanges.
 """
 
 import functools
-import hashlib
 import inspect
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import hypothesis
@@ -18,34 +16,12 @@ from hypothesis import strategies as st
 from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from pinproof.clients.journal import Exchange, journal
+from pinproof.clients import trial
 from pinproof.errors import Crashed, Hung
 from pinproof.oracles.gbnf.analysis import parse_grammar
 from pinproof.oracles.gbnf.derive import smallest
 
-
-@dataclass
-class Budget:
-    """The plugin sets this before each check."""
-
-    seed: int = 0
-    scale: int = 1
-    shrink_seconds: float = 5.0
-    check_id: str = ""
-    salt: str = ""  # differs between runs where the server outlives them
-    issued: int = 0
-
-    @property
-    def check_seed(self) -> int:
-        return int(hashlib.sha256(f"{self.seed} {self.check_id.partition('[')[0]}".encode()).hexdigest()[:8], 16)
-
-    def fresh_text(self) -> str:
-        """The start of a prompt that no cache has seen, the same in a replay."""
-        self.issued += 1
-        return hashlib.sha256(f"{self.salt}{self.check_id}{self.issued}".encode()).hexdigest()[:6] + " "
-
-
-budget = Budget()
+budget = trial.CurrentTrial()  # another name for the running check's trial
 
 
 class _Enough(BaseException):
@@ -55,24 +31,24 @@ class _Enough(BaseException):
 class _Search:
     def __init__(self) -> None:
         self._failure: Exception | None = None
-        self._exchanges: list[Exchange] = []
+        self._exchanges: list[trial.Exchange] = []
         self._deadline = float("inf")
 
     def begin_example(self) -> None:
         if time.monotonic() >= self._deadline:
             raise _Enough
-        journal.exchanges.clear()
+        trial.current().exchanges.clear()
 
     def record(self, failure: Exception) -> None:
         shrinkable = isinstance(failure, AssertionError) and not isinstance(failure, Crashed | Hung)
         if self._failure is None or isinstance(failure, AssertionError):
-            self._failure, self._exchanges = failure, list(journal.exchanges)
-        self._deadline = min(self._deadline, time.monotonic() + budget.shrink_seconds * shrinkable)
+            self._failure, self._exchanges = failure, list(trial.current().exchanges)
+        self._deadline = min(self._deadline, time.monotonic() + trial.current().shrink_seconds * shrinkable)
 
     def run(self, search: Callable[[hypothesis.settings], None], examples: int, **more: Any) -> None:
         __tracebackhide__ = True
         settings = hypothesis.settings(
-            max_examples=examples * budget.scale,
+            max_examples=examples * trial.current().scale,
             deadline=None,
             database=None,
             derandomize=False,
@@ -88,8 +64,8 @@ class _Search:
             if self._failure is None:
                 raise
         if self._failure:
-            journal.exchanges.clear()
-            journal.exchanges.extend(self._exchanges)
+            trial.current().exchanges.clear()
+            trial.current().exchanges.extend(self._exchanges)
             raise self._failure from None
 
 
@@ -115,7 +91,9 @@ def given(
                     search.record(failure)
                     raise
 
-            test = hypothesis.seed(budget.check_seed)(hypothesis.given(st.fixed_dictionaries(strategies))(example))
+            test = hypothesis.seed(trial.current().check_seed)(
+                hypothesis.given(st.fixed_dictionaries(strategies))(example)
+            )
             search.run(lambda settings: settings(test)(), examples)
 
         signature = inspect.signature(check)
@@ -155,7 +133,7 @@ def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int)
     __tracebackhide__ = True
     search = _Search()
 
-    @hypothesis.seed(budget.check_seed)
+    @hypothesis.seed(trial.current().check_seed)
     def factory() -> ServerMachine:
         search.begin_example()
         machine = make()
@@ -170,4 +148,4 @@ def run_machine(make: Callable[[], ServerMachine], *, examples: int, steps: int)
 
 def search_grammar(gbnf: str, is_bad: Callable[[str], object], examples: int = 60) -> str | None:
     """The smallest string of the grammar for which `is_bad` is true, if the search finds one."""
-    return smallest(parse_grammar(gbnf), is_bad, examples * budget.scale, budget.check_seed)
+    return smallest(parse_grammar(gbnf), is_bad, examples * trial.current().scale, trial.current().check_seed)

@@ -3,26 +3,29 @@
 import json
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import httpx
 
-from pinproof.clients.journal import Exchange, journal
-from pinproof.errors import CannotVerify, Crashed, Hung, Refused, Violation
-from pinproof.models.probes import Model
-from pinproof.runtime.instance import Command, Instance, describe_exit, log_tail
+from pinproof.clients import trial
+from pinproof.clients.server import Server
+from pinproof.errors import CannotVerify, Crashed, Hung, MissingField, Refused, Violation
+from pinproof.kinds import KINDS
 
+REFERENCE = "reference"
 # Where the key of an attached server comes from. No server is sent another's.
-KEY_VARIABLES = {
-    "llama": "LLAMA_API_KEY",
-    "ik": "LLAMA_API_KEY",
-    "jev": "JEV_API_KEY",
-    "reference": "JEV_REFERENCE_API_KEY",
-}
+KEY_VARIABLES = {name: kind.key_variable for name, kind in KINDS.items()} | {REFERENCE: "JEV_REFERENCE_API_KEY"}
+
+
+class Fields(dict[str, Any]):
+    """An object of a reply. A field that it lacks is the server's fault, not an error of the check."""
+
+    def __missing__(self, key: str) -> Any:
+        raise MissingField(f"the reply has no field {key}: {json.dumps(self)[:200]!r}")
 
 
 @cache
@@ -41,7 +44,7 @@ class Reply:
 
     def json(self) -> Any:
         try:
-            return json.loads(self.body)
+            return json.loads(self.body, object_hook=Fields)
         except ValueError:
             raise Violation(f"the reply (HTTP {self.status}) is not JSON: {self.body[:200]!r}") from None
 
@@ -56,20 +59,7 @@ class Reply:
         return self
 
 
-@dataclass(eq=False)
-class Endpoint:
-    name: str
-    instance: Instance
-    url: str
-    model: Model | None = None  # None when somebody else's server runs a model that we do not have
-    command: Command | None = None
-    timeout: float = 60
-    api_key: str = field(default="", repr=False)
-    keep_alive: bool = False
-    spoiled: bool = False  # it crashed, hung or was stopped, so it is not used again
-    shareable: bool = True  # false: it lasts for one check
-    on_remove: list[Callable[[], None]] = field(default_factory=list)
-
+class Endpoint(Server):
     def get(self, path: str) -> Any:
         return self.send("GET", path).accepted().json()
 
@@ -92,12 +82,13 @@ class Endpoint:
         sent = {"Content-Type": "application/json", **self.authorization, **(headers or {})}
         if content and b'"stream": true' in content:
             sent["Connection"] = "close"
-        journal.exchanges.append(exchange := Exchange(self, method, path, content))
+        running = trial.current()
+        exchange = running.note_request(trial.Exchange(self, method, path, content))
         client, deadline = _http(self.url.startswith("https"), self.keep_alive), time.monotonic() + seconds
         received = bytearray()
         with (
             self._translating_errors(f"{method} {path}", seconds),
-            journal.waiting_for_engine(),
+            running.waiting_for_engine(),
             client.stream(method, self.url + path, content=content, headers=sent, timeout=seconds) as response,
         ):
             exchange.status = response.status_code
@@ -108,6 +99,8 @@ class Endpoint:
                 if time.monotonic() > deadline:
                     raise httpx.ReadTimeout("the reply drips")
         exchange.reply = bytes(received)
+        if response.status_code != 200 or b"error" in exchange.reply[:40]:
+            running.refusing[self] = None
         if response.status_code in (401, 403) and self.instance.runtime == "url" and not headers:
             variable = KEY_VARIABLES[self.name]
             raise CannotVerify(f"{self.url} answers HTTP {response.status_code}; put its key in {variable}")
@@ -116,25 +109,6 @@ class Endpoint:
     @property
     def authorization(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
-
-    def kill(self) -> None:
-        self.spoiled = True
-        self.instance.kill()
-
-    def pause(self) -> None:
-        self.spoiled = True
-        self.instance.pause()
-
-    def remove(self) -> None:
-        for action in self.on_remove:
-            action()
-        self.instance.remove()
-
-    def raise_if_dead(self, during: str, wait: float = 0) -> None:
-        if (code := self.instance.wait_for_exit(wait)) is not None:
-            self.spoiled = True
-            tail = log_tail(self.instance.log(), 4)
-            raise Crashed(f"{self.name} crashed with {describe_exit(code)} during {during}; its log ends:\n{tail}")
 
     @contextmanager
     def _translating_errors(self, request: str, seconds: float) -> Iterator[None]:
@@ -157,6 +131,8 @@ def reading(reply: Any) -> Iterator[None]:
     """A reply of the wrong shape is the server's fault, not an error of the check."""
     try:
         yield
+    except MissingField:
+        raise
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise Violation(f"the reply has the wrong shape ({error!r}): {str(reply)[:200]}") from None
 
@@ -168,7 +144,7 @@ def stream_events(body: bytes) -> list[Any]:
         name, _, data = line.partition(b":")
         if name in (b"data", b"error") and data.strip() != b"[DONE]":
             with reading(line):
-                event = json.loads(data)
+                event = json.loads(data, object_hook=Fields)
                 if name == b"error" or "error" in event:
                     detail = event.get("error", event)
                     status = detail.get("code", 500) if isinstance(detail, dict) else 500

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pinproof.clients.endpoint import Endpoint, reading
+from pinproof.errors import Violation
 from pinproof.oracles.prediction import Prediction
 
 
@@ -25,6 +26,7 @@ class Generation(Prediction):
 class IkDriver:
     def __init__(self, endpoint: Endpoint, tolerance: float) -> None:
         self.endpoint, self.tolerance, self.model = endpoint, tolerance, endpoint.model
+        endpoint.control = lambda: self.generate(self.tokenize("Once upon a time"), 1)
 
     def tokenize(self, text: str) -> list[int]:
         return list(self.endpoint.post("/tokenize", {"prompt": text})["tokens"])
@@ -35,6 +37,8 @@ class IkDriver:
         """Greedy, or with `mtp` options through the glue. `sizes` are `n_ctx` and `n_batch`."""
         reply = self.endpoint.post("/generate", {"prompt": prompt, "max_tokens": max_tokens, "mtp": mtp, **sizes})
         with reading(reply):
+            if max_tokens and not reply["tokens"]:
+                raise Violation("the reply is empty: no token was generated")
             return Generation(
                 tokens=reply["tokens"],
                 candidates=[dict(step) for step in reply["candidates"]],

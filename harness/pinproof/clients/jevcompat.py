@@ -1,7 +1,7 @@
 """jevcompat, the peer suite for /v1/systemone."""
 
+from pinproof.clients import trial
 from pinproof.clients.endpoint import Endpoint
-from pinproof.clients.journal import journal
 from pinproof.errors import Inconclusive
 
 
@@ -9,7 +9,8 @@ def run(endpoint: Endpoint) -> dict[str, tuple[str, str]]:
     """Each requirement's outcome (pass, fail or skip) and the reason."""
     from jevcompat import runner
 
-    with journal.waiting_for_engine():
+    trial.current().requests += 1
+    with trial.current().waiting_for_engine():
         report = runner.run(endpoint.url, key=endpoint.api_key or None, timeout=endpoint.timeout)
     endpoint.raise_if_dead("jevcompat")
     if report.aborted or report.case_errors:

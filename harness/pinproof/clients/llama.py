@@ -7,13 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pinproof.clients import ik_dialect
+from pinproof.clients import ik_dialect, trial
 from pinproof.clients.endpoint import Endpoint, reading, stream_events
-from pinproof.errors import Inconclusive, Refused, Violation
+from pinproof.errors import Inconclusive, Refused, Unsupported, Violation
 from pinproof.models import vocabulary
-from pinproof.oracles.prediction import CANDIDATES, Prediction
+from pinproof.oracles.prediction import CANDIDATES, Prediction, common_prefix
 
 Prompt = str | Sequence[int]
+_CONTROL = "Once upon a time"
+SOUND_FIELDS: dict[str, Any] = {
+    "grammar": 'root ::= "yes" | "no"',
+    "json_schema": {"enum": ["yes", "no"]},
+    "grammar_triggers": [{"type": 2, "value": "yes!"}],
+}
 
 
 @dataclass
@@ -66,11 +72,45 @@ class LlamaServer:
         self.endpoint, self._tolerance = endpoint, tolerance
         self.model = endpoint.model
         self._tokens_by_piece: dict[bytes, int] = {}
+        self._counts_drafts = False  # in its replies
+        self._on_probe = bool(self.model and self.model.is_probe)
+        endpoint.control = lambda: self.complete(_CONTROL, 4, cache_prompt=False)
 
-    @cached_property
+    @property
     def tolerance(self) -> float:
         """In nats: how far two sound computations of one logprob differ on this model."""
         return self._tolerance(self)
+
+    @property
+    def patience(self) -> float:
+        """Seconds after which a request for one token will never be answered."""
+        return 2 if self._on_probe else 15
+
+    @property
+    def counting_cue(self) -> str:
+        """After it, the model writes a reply that every drafter foresees. Empty where none is known."""
+        return vocabulary.want("count") if self._on_probe else ""
+
+    @property
+    def can_cut_back(self) -> bool:
+        """Whether the end of a cached sequence can be dropped at will."""
+        return self.model is None or self.model.can_cut_back
+
+    @property
+    def saves_slots(self) -> bool:
+        """An attached server's disk is not ours to write on."""
+        return self.endpoint.command is not None
+
+    def require_speculation(self, reply: Completion) -> None:
+        """A server that we started with speculation must draft. One that is attached need not have any."""
+        if self.endpoint.command is None and not reply.drafts:
+            raise Unsupported("the attached server does not speculate")
+
+    def can_write(self, text: str) -> bool:
+        """A real vocabulary may lack some bytes."""
+        return self._on_probe or self.endpoint.post("/detokenize", {"tokens": self.tokenize(text)})["content"].endswith(
+            text
+        )
 
     @cached_property
     def properties(self) -> dict[str, Any]:
@@ -83,7 +123,7 @@ class LlamaServer:
 
     def tokenize(self, text: str, start: bool = False) -> list[int]:
         """With `start`, as the start of a prompt: BOS is added if the model wants it."""
-        if self.model and self.model.is_probe:
+        if self._on_probe:
             return [vocabulary.BOS] * start + vocabulary.tokenize(text)
         reply = self.endpoint.post("/tokenize", {"content": text, "add_special": start})
         with reading(reply):
@@ -97,7 +137,7 @@ class LlamaServer:
     def _logged_drafts(self, past: tuple[int, int] | None = None) -> tuple[int, int]:
         """Drafts accepted and made so far. Older ik servers count them in their log alone."""
         speculates = self.endpoint.command and ik_dialect.SPECULATION_FLAGS.intersection(self.endpoint.command.argv)
-        if not (speculates and self.speaks_ik):
+        if self._counts_drafts or not (speculates and self.speaks_ik):
             return 0, 0
         deadline = time.monotonic() + 0.5  # the line follows the reply, and there is none if nothing was drafted
         while True:
@@ -107,7 +147,7 @@ class LlamaServer:
             time.sleep(0.02)
 
     def _token_of(self, piece: bytes) -> int:
-        if self.model and self.model.is_probe:
+        if self._on_probe:
             return ik_dialect.probe_token(piece)
         if piece not in self._tokens_by_piece:
             tokens = self.tokenize(piece.decode(errors="replace"))
@@ -135,21 +175,34 @@ class LlamaServer:
             body["n_probs"] = 1  # its only way to say which tokens it wrote
         accepted, made = self._logged_drafts()
         result = read_completion(self.translated(self.endpoint.post("/completion", body, timeout)))
-        if not result.drafts:
+        self._counts_drafts |= bool(result.drafts)
+        if not self._counts_drafts:
             accepted_now, made_now = self._logged_drafts(past=(accepted, made))
             result.accepted_drafts, result.drafts = accepted_now - accepted, made_now - made
         result.resume, result.source = resume, "the other run"
         if for_tokens_only:
             result.candidates = []
         elif len(result.candidates) != len(result.tokens):  # held back with a stop word or half a character
-            result.candidates = self._aligned(result)
+            listed = [step.get("id") for step in result.raw.get("completion_probabilities") or []]
+            result.candidates = result.candidates[: common_prefix(listed, result.tokens)]
+        self._require_substance(result, body, logprobs=bool(body["n_probs"]) and not for_tokens_only)
         return result
 
-    @staticmethod
-    def _aligned(result: Completion) -> list[dict[int, float]]:
-        listed = [step.get("id") for step in result.raw.get("completion_probabilities") or []]
-        pairs = enumerate(zip(listed, result.tokens, strict=False))
-        return result.candidates[: next((index for index, (one, other) in pairs if one != other), len(listed))]
+    def _require_substance(self, result: Completion, body: dict[str, Any], logprobs: bool) -> None:
+        """An empty reply fits any grammar and equals any other, so no check may be handed one."""
+        if body["n_predict"] and not result.generated:
+            raise Violation("the reply is empty: no token was generated")
+        if body.get("stop") or body.get("n_indent"):  # text and logprobs are then held back
+            return
+        # On another model, a few tokens could all be control tokens, or half a character.
+        printable = all(token in vocabulary.ALPHABET for token in result.tokens) and self._on_probe
+        if not result.text and result.generated and (printable or len(set(result.tokens)) > 3):
+            raise Violation(f"the reply is empty, although {result.generated} tokens were generated")
+        # Drafted tokens may come without candidates, which one check is about; the end token may too.
+        due = 1 if result.drafts else max(result.generated - (result.stop == "eos"), 1)
+        given = sum(map(bool, result.candidates))
+        if logprobs and result.text and result.text.isascii() and given < due:
+            raise Violation(f"n_probs was asked for, but only {given} of {result.generated} tokens have logprobs")
 
     def cold(self, prompt: Prompt, max_tokens: int = 12, **fields: Any) -> Completion:
         """The answer with nothing reused, to compare others with."""
@@ -169,8 +222,11 @@ class LlamaServer:
         ending = steps[-1].stop, len(prompt), len(tokens)
         return Prediction(tokens, candidates, text, *ending, source="the stepwise run", tolerance=self.tolerance)
 
-    def must_refuse(self, what: str, prompt: Prompt, **fields: Any) -> None:
-        """The request gets HTTP 400."""
+    def must_refuse(self, what: str, prompt: Prompt, control: dict[str, Any] | None = None, **fields: Any) -> None:
+        """The request gets HTTP 400, and it is served with the sound values of `control` in place of its own."""
+        with trial.as_control():
+            sound = {key: value for key, value in SOUND_FIELDS.items() if key in fields}
+            self.complete(prompt, 8, **fields | sound | (control or {}))
         try:
             reply = self.complete(prompt, 8, **fields)
         except Refused as refusal:
@@ -181,9 +237,12 @@ class LlamaServer:
 
     def stream(self, prompt: Prompt, max_tokens: int = 12, **fields: Any) -> list[dict[str, Any]]:
         body = self.request(prompt, max_tokens, stream=True, **fields)
-        return list(
-            map(self.translated, stream_events(self.endpoint.send("POST", "/completion", body).accepted().body))
-        )
+        events = stream_events(self.endpoint.send("POST", "/completion", body).accepted().body)
+        if not events or not events[-1].get("stop"):
+            raise Violation(f"the stream ends after {len(events)} events, with no last one")
+        if max_tokens and len(events) < 2 and not fields.get("stop") and events[-1].get("stop_type") != "eos":
+            raise Violation("the stream is empty: it has only its last event")
+        return list(map(self.translated, events))
 
     def cancel_stream(self, prompt: Prompt, **fields: Any) -> None:
         """Start a long stream and hang up after its first token."""

@@ -22,6 +22,7 @@ class Judgement:
 class SystemOne:
     def __init__(self, endpoint: Endpoint, tolerance: float) -> None:
         self.endpoint, self.tolerance, self.model = endpoint, tolerance, endpoint.model
+        endpoint.control = lambda: self.ask("It is.", {"q": {"type": "noul", "instructions": "Is it?"}})
 
     @staticmethod
     def request(state: Any, questions: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """`pinproof bisect`: the first build on which a check that passed no longer does."""
 
 import argparse
-import json
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from pinproof.commands.runs import run_check, run_flags, target_of
+from pinproof import resources
+from pinproof.commands.comparison import RERUNS_OF_A_RACE, confirmed, only, with_reruns
+from pinproof.commands.diff import prepared
+from pinproof.commands.runs import run_check, target_of
+from pinproof.devices import CPU
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.files import write_json
 from pinproof.pins import conda, release
@@ -16,14 +20,21 @@ from pinproof.pins.pin import Pin, parse_pin
 from pinproof.pins.source import commit_of, git
 from pinproof.progress import say
 from pinproof.report.files import publish
-from pinproof.report.results import Json, header, raw_outcome, summary_of
 from pinproof.report.text import plural, printable
+from pinproof.session.facts import content_of
+from pinproof.spec import ReportFiles, Scope, Spec
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import resolve
+from pinproof.symptoms import headline
+from pinproof.targets.llmos import source_of_client
+from pinproof.verdicts.records import Json, Report, header
+from pinproof.verdicts.storage import read_report, report_to_json
+from pinproof.verdicts.verdict import Finding, Standing, Terms, decide
 
-Outcomes = dict[str, list[str]]  # check id -> raw outcome and summary
-_BAD = ("failed", "unsupported")
+_BAD = (Standing.REGRESSED, Standing.REFUSED)
 
 
-def candidates(good: Pin, bad: Pin, device: str = "cpu", releases: bool = False) -> list[Pin]:
+def candidates(good: Pin, bad: Pin, device: str = CPU.name, releases: bool = False) -> list[Pin]:
     """Both ends and all that lies between, oldest first."""
     between: list[Pin]
     if good.kind == bad.kind == "build" and int(good.value) < int(bad.value):
@@ -58,86 +69,151 @@ def narrow(count: int, is_bad: Callable[[int], bool | None]) -> tuple[int, int]:
     return good, bad
 
 
+def _inputs(spec: Spec) -> list[object]:
+    """All that results depend on beside the build, by content: a file that has changed starts a new bisection."""
+    files = [
+        *spec.checks,
+        *spec.templates,
+        *(spec.line.files if spec.line else ()),
+        resources.SUITES,
+        resources.GOLDENS,
+    ]
+    files += filter(None, [spec.traces, source_of_client(spec.client) if spec.client else None])
+    models = [
+        Path(name.removeprefix("twin:"))
+        for name in (spec.model, spec.draft_model, spec.line and spec.line.model)
+        if name
+    ]
+    stamps = [(status.st_size, status.st_mtime_ns) for status in (each.stat() for each in models if each.is_file())]
+    return [replace(spec, reports=ReportFiles()), *(content_of(path) for path in files if path.exists()), stamps]
+
+
 class _Visits:
     """Each build's results, kept in the cache until the bisection ends, so that an interrupted one resumes."""
 
-    def __init__(self, values: argparse.Namespace, target: str, pins: list[Pin]) -> None:
-        self._flags, self._target = run_flags(values), target
-        key = digest(self._flags, target, pins[0], pins[-1], str(Path.cwd()), header("")["pinproof"])
-        self.path = cache_root() / "bisections" / f"{key[:16]}.json"
-        self._seen: dict[str, Outcomes] = {}
-        with suppress(OSError, ValueError):
-            self._seen = {} if values.restart else json.loads(self.path.read_text())
+    def __init__(self, spec: Spec, target: str, pins: list[Pin], restart: bool) -> None:
+        self._spec, self._target = spec, target
+        key = digest(*_inputs(spec), target, pins[0], pins[-1], header("")["pinproof"])
+        self._folder = cache_root() / "bisections" / key[:16]
+        if restart:
+            self.forget()
 
-    def outcomes(self, pin: Pin, checks: list[str] | None = None) -> Outcomes:
-        if str(pin) in self._seen:
+    def spec_for(self, pin: Pin) -> Spec:
+        return replace(self._spec, pins={self._target: pin})
+
+    def report(self, pin: Pin, run: Callable[[Spec], Report]) -> Report:
+        path = self._folder / f"{digest(str(pin))[:16]}.json"
+        with suppress(BadInput):
+            stored = read_report(path)
             say(f"resuming: {_name(pin)} was run before")
-            return self._seen[str(pin)]
+            return stored
         say(f"trying {_name(pin)}")
-        report = run_check([f"--{self._target}={pin}", *self._flags], checks)
-        if report.get("partial") or not report["checks"]:
-            raise CannotVerify(f"on {_name(pin)}, {'; '.join(report['reasons'])}")
-        found = {check["id"]: [raw_outcome(check), summary_of(check)] for check in report["checks"]}
-        if any(outcome != "error" for outcome, _ in found.values()):
-            self._seen[str(pin)] = found
-            write_json(self.path, self._seen)
-        return found
+        report = run(self.spec_for(pin))
+        if report.partial or report.missing or not report.checks:
+            raise CannotVerify(f"on {_name(pin)}, {'; '.join(decide(report).reasons)}")
+        if any(check.seen != "error" for check in report.checks):
+            write_json(path, report_to_json(report))
+        return report
+
+    def forget(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class _Step:
+    pin: str
+    verdict: str  # good, bad or skipped
+    checks: dict[str, str]
+    reason: str = ""
 
 
 def _name(pin: Pin) -> str:
     return pin.revision or str(pin)
 
 
-def _regressed(good: Pin, bad: Pin, visits: _Visits) -> list[str]:
-    """Confirms both ends."""
-    before = visits.outcomes(good)
-    passing = [check for check, (outcome, _) in before.items() if outcome == "passed"]
-    after = visits.outcomes(bad, passing) if passing else {}
-    if tracked := [check for check, (outcome, _) in after.items() if outcome in _BAD]:
-        return tracked
-    visits.path.unlink(missing_ok=True)
-    pin, results = (bad, after) if passing else (good, before)
-    if error := next((summary for outcome, summary in results.values() if outcome == "error"), None):
-        raise CannotVerify(f"{_name(pin)} could not be judged: {error}")
-    if passing:
-        raise BadInput(f"{_name(bad)} is not bad: every selected check that passes on {_name(good)} passes there too")
-    raise BadInput(f"{_name(good)} is not good: none of the selected checks passes there")
+def _findings(good: Report, other: Report, terms: Terms) -> list[Finding]:
+    ran = {check.id for check in other.checks}
+    return list(decide(other, good.but(checks=[each for each in good.checks if each.id in ran]), terms).findings)
+
+
+def _bad(findings: list[Finding]) -> list[Finding]:
+    return [
+        each
+        for each in findings
+        if each.standing in _BAD and each.was and (each.standing is Standing.REGRESSED or not each.was.failures)
+    ]
+
+
+def _ends(pins: list[Pin], visits: _Visits, terms: Terms) -> tuple[Report, list[Finding]]:
+    """GOOD's results, and what has regressed on BAD."""
+    good, bad = pins[0], pins[-1]
+    before = visits.report(good, run_check)
+    if not (judged := [check.id for check in before.checks if check.seen in ("passed", "failed")]) or not any(
+        check.seen == "passed" for check in before.checks
+    ):
+        visits.forget()
+        if error := next((check.said for check in before.checks if check.seen == "error"), None):
+            raise CannotVerify(f"{_name(good)} could not be judged: {error}")
+        raise BadInput(f"{_name(good)} is not good: none of the selected checks passes there")
+    after = visits.report(bad, lambda spec: run_check(only(spec, judged, before)))
+    before, after = confirmed((visits.spec_for(good), visits.spec_for(bad)), before, after, terms)
+    if before.partial or after.partial:
+        raise KeyboardInterrupt
+    if tracked := _bad(_findings(before, after, terms)):
+        return before, tracked
+    visits.forget()
+    if error := next((check.said for check in after.checks if check.seen == "error"), None):
+        raise CannotVerify(f"{_name(bad)} could not be judged: {error}")
+    raise BadInput(f"{_name(bad)} is not bad: every selected check that passes on {_name(good)} passes there too")
 
 
 def run(values: argparse.Namespace) -> int:
     ends = parse_pin(values.good), parse_pin(values.bad)
-    pins = candidates(*ends, values.device, values.releases)
-    visits = _Visits(values, target_of(values, *ends), pins)
-    tracked = _regressed(pins[0], pins[-1], visits)
-    steps: dict[int, Json] = {}
+    options = Options.among(vars(values))
+    pins, target = candidates(*ends, options.device or CPU.name, values.releases), target_of(values.target, *ends)
+    spec = prepared(replace(resolve(options, {target: pins[0]}), scope=Scope()))
+    if not isinstance(spec, Spec):
+        raise BadInput("--only bench leaves no check to bisect")
+    # What the user has accepted is still a change to look for.
+    terms = Terms([entry for entry in spec.known if not entry.own])
+    visits = _Visits(spec, target, pins, values.restart)
+    before, tracked = _ends(pins, visits, terms)
+    ids = [each.check.id for each in tracked]
+    races = any(failures < attempts for each in tracked for failures, attempts in each.tries[1:] if failures)
+    steps = {len(pins) - 1: _Step(_name(pins[-1]), "bad", {each.check.id: each.check.said for each in tracked})}
+
+    def attempts(spec: Spec) -> Report:
+        report = run_check(only(spec, ids, before))
+        for _ in range(RERUNS_OF_A_RACE if races else 0):  # one pass does not clear a build of a race
+            if not _bad(_findings(before, report, terms)):
+                report = with_reruns(report, run_check(only(spec, ids, before)))
+        return report
 
     def is_bad(index: int) -> bool | None:
         try:
-            found = visits.outcomes(pins[index], tracked)
+            findings = _findings(before, visits.report(pins[index], attempts), terms)
+            errors = [each.check.said for each in findings if each.standing is Standing.UNJUDGED]
         except BadInput:
-            found = {"": ["error", "it cannot be installed"]}
+            findings, errors = [], ["it cannot be installed"]
         # However a check fails, the build is bad: a fault may be a crash on one build and silence on the next.
-        broken = {check: summary for check, (outcome, summary) in found.items() if outcome in _BAD}
-        errors = [summary for outcome, summary in found.values() if outcome == "error"]
+        broken = {each.check.id: each.check.said for each in _bad(findings)}
         verdict = "bad" if broken else "skipped" if errors else "good"
-        steps[index] = {"pin": _name(pins[index]), "verdict": verdict, "checks": broken, "reason": "".join(errors[:1])}
-        say(f"{_name(pins[index])} is {verdict}" + (f": {errors[0].splitlines()[0]}" if verdict == "skipped" else ""))
+        steps[index] = _Step(_name(pins[index]), verdict, broken, "".join(errors[:1]))
+        say(f"{_name(pins[index])} is {verdict}" + (f": {headline(errors[0])}" if verdict == "skipped" else ""))
         return None if verdict == "skipped" else bool(broken)
 
     good, bad = narrow(len(pins), is_bad)
-    if bad not in steps:
-        is_bad(bad)
-    result: dict[str, Any] = header("bisect") | {
+    result = header("bisect") | {
         "last_good": _name(pins[good]),
         "first_bad": _name(pins[bad]),
-        "checks": steps[bad]["checks"],
-        "regressed_later": [check for check in tracked if check not in steps[bad]["checks"]],
-        "skipped": [step["pin"] for step in steps.values() if step["verdict"] == "skipped"],
+        "checks": steps[bad].checks,
+        "regressed_later": [check for check in ids if check not in steps[bad].checks],
+        "skipped": [step.pin for step in steps.values() if step.verdict == "skipped"],
         "could_also_be": [_name(pin) for pin in pins[good + 1 : bad]],
-        "visited": list(steps.values()),
+        "visited": list(map(vars, steps.values())),
     }
-    publish(printable(_text(result)), result, values)
-    visits.path.unlink(missing_ok=True)
+    publish(printable(_text(result)), result, spec.reports)
+    visits.forget()
     return HOLDS
 
 
@@ -147,7 +223,7 @@ def _text(result: Json) -> str:
         lines.append(f"stepped over, as they could not be judged: {', '.join(result['skipped'])}")
     if result["could_also_be"]:
         lines.append(f"so the fault may have come with {' or '.join(result['could_also_be'])}")
-    lines += [f"  {check}\n    {summary.splitlines()[0]}" for check, summary in result["checks"].items()]
+    lines += [f"  {check}\n    {headline(summary)}" for check, summary in result["checks"].items()]
     if later := result["regressed_later"]:
         lines.append(
             f"{plural(len(later), 'more check')} regressed after it; bisect from {result['first_bad']} for those"

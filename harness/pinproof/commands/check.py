@@ -11,50 +11,62 @@ import pytest
 
 from pinproof import resources
 from pinproof.errors import BAD_INPUT, UNVERIFIED
-from pinproof.session import options
+from pinproof.spec import Spec
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import resolve
 
 
-class _Catcher:
-    """Keeps the run's config, and pytest's complaints in case it never gets to run a check."""
+class _Handover:
+    """Gives pytest the spec. Keeps the run's config, and whether pytest itself broke."""
 
     config: pytest.Config | None = None
     broken = False
 
+    def __init__(self, spec: Spec) -> None:
+        self.pinproof_spec = spec
+
     def pytest_configure(self, config: pytest.Config) -> None:
         self.config = config
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self.broken |= report.failed
 
     def pytest_internalerror(self) -> None:
         self.broken = True
 
 
 def run(values: argparse.Namespace) -> int:
-    tables = (options.TARGET_OPTIONS, options.COMMON_OPTIONS, options.CHECK_OPTIONS, options.REPORT_OPTIONS)
-    plugins = ["pinproof.plugin", "syrupy", "no:cacheprovider", *(["xdist.plugin"] if values.n else [])]
-    plugins += ["pytest_benchmark.plugin"] if "bench" in options.parse_promises(values.only) else []
-    # By their long names, as pytest has a --quiet of its own.
-    ours = [f"--pinproof-{flag[2:]}" for flag in ("--standalone", *options.as_flags(values, *tables))]
-    arguments = [str(resources.SUITES), *ours]
-    # Nothing of the user's own pytest set-up may apply.
-    arguments += ["-c", os.devnull, f"--rootdir={resources.ROOT}", "--noconftest", "--import-mode=importlib"]
+    return check(resolve(Options.among(vars(values))), list_only=values.list)
+
+
+def check(spec: Spec, list_only: bool = False) -> int:
+    plugins = ["pinproof.plugin", "syrupy", "no:cacheprovider", *(["xdist.plugin"] if spec.workers else [])]
+    plugins += ["pytest_benchmark.plugin"] if "bench" in spec.only else []
+    arguments = [str(path) for path in (resources.SUITES, *spec.checks)]
+    # Of the user's own pytest set-up, only the conftest.py files of their checks apply.
+    arguments += ["-c", os.devnull, f"--rootdir={resources.ROOT}", "--import-mode=importlib"]
+    arguments += [f"--confcutdir={spec.folder}"] if spec.checks else ["--noconftest"]
     arguments += ["--capture=sys", "-qq", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
     arguments += [word for name in plugins for word in ("-p", name)]
-    arguments += [*(["-k", values.k] if values.k else []), *(["-n", values.n] if values.n else [])]
-    arguments += ["--collect-only"] if values.list else []
+    arguments += [*(["-k", spec.keyword] if spec.keyword else []), *(["-n", spec.workers] if spec.workers else [])]
+    arguments += ["--collect-only"] if list_only else []
     isolated = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
-    catcher, chatter = _Catcher(), io.StringIO()
-    with mock.patch.dict(os.environ, isolated), redirect_stdout(chatter):
-        status = int(pytest.main(arguments, plugins=[catcher]))
+    # Their checks may import modules that lie beside them, or in the project.
+    beside = [str(each) for path in spec.checks for each in (path if path.is_dir() else path.parent, spec.folder)]
+    handover, chatter = _Handover(spec), io.StringIO()
+    with (
+        mock.patch.dict(os.environ, isolated),
+        mock.patch.object(sys, "path", sys.path + beside),
+        redirect_stdout(chatter),
+    ):
+        status = int(pytest.main(arguments, plugins=[handover]))
 
     from pinproof.plugin import REPORTER  # only now: pytest wants to be the first to import a plugin
 
-    reporter = catcher.config.stash.get(REPORTER, None) if catcher.config else None
-    if catcher.broken:
+    reporter = handover.config.stash.get(REPORTER, None) if handover.config else None
+    if handover.broken:
         print(chatter.getvalue(), file=sys.stderr)
     if reporter and reporter.text:
         print(reporter.text, file=sys.stderr if reporter.text.startswith("pinproof: ") else sys.stdout)
+    elif status in (pytest.ExitCode.OK, pytest.ExitCode.INTERRUPTED):  # it ended before any verdict
+        return UNVERIFIED
     return {pytest.ExitCode.USAGE_ERROR.value: BAD_INPUT, pytest.ExitCode.NO_TESTS_COLLECTED.value: UNVERIFIED}.get(
         status, status
     )

@@ -1,152 +1,184 @@
 """`pinproof diff`: the same checks on two sets of pins, and what differs."""
 
 import argparse
-import os
 import re
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
+
+from _pytest.mark.expression import Expression
 
 from pinproof import resources
-from pinproof.commands import launch_line
-from pinproof.commands.runs import CheckRun, run_flags, stage_for, target_of
-from pinproof.config import find_pins, load_pins
-from pinproof.errors import BadInput, CannotVerify, PinproofError
+from pinproof.commands.acceptance import write_acceptance
+from pinproof.commands.comparison import Side, confirmed, no_checks, run_sides, with_speed
+from pinproof.commands.runs import target_of
+from pinproof.config import Pins, find_pins, load_pins
+from pinproof.devices import DEVICES
+from pinproof.errors import BadInput, CannotVerify
 from pinproof.files import user_path
-from pinproof.pins.install import PIN_KINDS
+from pinproof.kinds import KINDS, LLAMA, owner_of
+from pinproof.known import all_known_failures
 from pinproof.pins.pin import Pin, parse_pin
 from pinproof.pins.source import commit_of, git
+from pinproof.progress import say
 from pinproof.report import terminal
-from pinproof.report.changes import compare_reports, conclude_diff
 from pinproof.report.files import publish
-from pinproof.report.results import Json, conclude, header, load_report
-from pinproof.session.options import parse_promises
-from pinproof.speed.gate import run_gate
-from pinproof.targets.engine import Engine
-
-Side = dict[str, Pin] | Path  # pins by target, or a saved report
-_SECONDS_A_WORKLOAD = {"quick": 6, "thorough": 30}
+from pinproof.report.text import plural
+from pinproof.spec import Spec
+from pinproof.spec.model import YOUR_LINE
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import line_in, resolve, with_checksums
+from pinproof.verdicts.gaps import is_of
+from pinproof.verdicts.records import LAUNCH_CHECK, CheckResult, Report
+from pinproof.verdicts.storage import read_report
+from pinproof.verdicts.verdict import Terms, Verdict, decide
 
 
 def run(values: argparse.Namespace) -> int:
-    sides = _changed_since(values) if values.base else _named(values)
-    only = parse_promises(values.only)
-    line = values.server_args or load_pins(find_pins(values.pins), values.device).settings.get("server_args")
-    flags = launch_line.parse_line(line) if line else None
-    pins = [side for side in sides if isinstance(side, dict)]
-    if len(pins) < 2 and (values.server_args or "bench" in only):
-        raise BadInput("--server-args and the speed gate need two pins: a saved report cannot be started")
-    timed = len(pins) == 2 and not values.no_speed and ("bench" in only or not (only or values.k))
-    if only == ["bench"] and not timed:
+    options, reason = Options.among(vars(values)), accepted_reason(getattr(values, "accept", None))
+    spec = resolve(options, {}, accepting=bool(reason))
+    if values.base and values.old:
+        raise BadInput("diff takes OLD and NEW, or --base, not both")
+    if values.base:
+        old, new, terms = _changed_since(values.base, options, spec)
+    else:
+        (old, new), terms = _named((values.old, values.new), values.target, options, spec), Terms(spec.known)
+    verdict = compare(old, new, terms, spec, speed=not values.no_speed, reason=reason)
+    publish(terminal.diff_text(verdict), verdict, spec.reports)
+    return verdict.status
+
+
+def accepted_reason(text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise BadInput("--accept takes the reason why these regressions do you no harm")
+    return text and " ".join(text.split())
+
+
+def compare(old: Side, new: Side, terms: Terms, spec: Spec, *, speed: bool, reason: str | None = None) -> Verdict:
+    """With a `reason`, what regressed is written to the user's list, and the verdict is given under that list."""
+    both_run = isinstance(old, Spec) and isinstance(new, Spec)
+    if not both_run and "bench" in spec.only:
+        raise BadInput("the speed gate needs two pins: a saved report cannot be started")
+    timed = both_run and speed and ("bench" in spec.only or not (spec.only or spec.keyword))
+    if spec.only == ("bench",) and not timed:
         raise BadInput("--only bench and --no-speed leave nothing to do")
+    sides = prepared(old, shrink=not reason), prepared(new, shrink=not reason, saves_known=True)
+    before, after = confirmed(sides, *run_sides(*sides), terms)
+    if timed and isinstance(old, Spec) and isinstance(new, Spec) and not (before.partial or after.partial):
+        terms = with_speed(old, new, terms)
+    verdict = decide(after, before, terms)
+    if reason and not (before.partial or after.partial):
+        count = write_acceptance(verdict, terms.known, spec.known_file, reason)
+        say(
+            f"wrote {plural(count, 'entry', 'entries')} to {spec.known_file}: review them"
+            if count
+            else "there is nothing to accept"
+        )
+        if count:
+            verdict = decide(after, before, replace(terms, known=all_known_failures(spec.known_file)))
+    return verdict
 
-    checked = [name for name in only if name != "bench"]
-    diff = compare_reports(*(map(_no_checks, pins) if only and not checked else _reports(values, sides, checked)))
-    if only and not checked:
-        diff["reasons"] = []
-    if len(pins) == 2 and (timed or flags) and not any(diff[side].get("partial") for side in ("old", "new")):
-        _side_by_side(values, pins, diff, flags, timed)
-    diff = conclude_diff(diff)
-    publish(terminal.diff_text(diff), diff, values)
-    return int(diff["exit_status"])
+
+def prepared(side: Side, *, shrink: bool = True, saves_known: bool = False) -> Side:
+    """A side's spec for the checks. Shrinking is off where the failures must be those that a later `check` meets."""
+    if isinstance(side, Report):
+        return side
+    folders = tuple(name for name in side.only if name != "bench")
+    starts = side.line and any(pin.kind not in ("url", *KINDS[name].subject_pins) for name, pin in side.pins.items())
+    asked = tuple(dict.fromkeys([*side.asked, *([YOUR_LINE] if starts else [])]))
+    if side.only and not folders:
+        return replace(side, only=(), keyword=LAUNCH_CHECK, asked=(YOUR_LINE,)) if starts else no_checks(side)
+    # Given by name, so that a known failure's reproduction is saved too: on NEW it may be the regression.
+    artifacts = side.artifacts or (".pinproof" if saves_known else None)
+    return replace(side, only=folders, asked=asked, shrink=shrink, artifacts=artifacts)
 
 
-def _named(values: argparse.Namespace) -> list[Side]:
-    if not (values.old and values.new):
+def _named(words: tuple[str | None, str | None], named: str | None, options: Options, spec: Spec) -> tuple[Side, Side]:
+    old, new = words
+    if not (old and new):
         raise BadInput("diff takes OLD and NEW, each a pin or a saved JSON report; or --base GIT_REF")
 
     def is_report(word: str) -> bool:
         return not re.match(r"[bB]?\d+$|[a-z]+:", word.strip()) and (word.endswith(".json") or user_path(word).exists())
 
-    pins = {word: parse_pin(word) for word in (values.old, values.new) if not is_report(word)}
-    target = target_of(values, *pins.values())
-    return [{target: pins[word]} if word in pins else user_path(word) for word in (values.old, values.new)]
+    pins = {word: parse_pin(word) for word in (old, new) if not is_report(word)}
+    if options.server_args and (old not in pins or new not in pins):
+        raise BadInput("--server-args needs two pins: a saved report cannot be started")
+    target = target_of(named, *pins.values())
+
+    def side(word: str) -> Side:
+        if word not in pins:
+            return _narrowed(read_report(user_path(word)), spec)
+        return replace(
+            resolve(replace(options, known_failures=None), {target: pins[word]}),
+            known=spec.known,
+            known_file=spec.known_file,
+        )
+
+    return side(old), side(new)
 
 
-def _changed_since(values: argparse.Namespace) -> list[Side]:
-    path = find_pins(values.pins)
-    if values.old:
-        raise BadInput("diff takes OLD and NEW, or --base, not both")
-    if path == resources.PINS and path != user_path("pins.toml") and not values.pins:
+def _narrowed(report: Report, spec: Spec) -> Report:
+    """A saved report is held to what this command asks for, and to that alone."""
+    try:
+        expression = Expression.compile(spec.keyword) if spec.keyword else None
+    except SyntaxError as error:
+        if not any(check.id == spec.keyword for check in report.checks):
+            raise BadInput(f"-k {spec.keyword!r} is not an expression: {error.msg}") from None
+        expression = None
+
+    def is_asked(check: CheckResult) -> bool:
+        def mentions(name: str, /, **_: object) -> bool:
+            return name.lower() in check.id.lower()
+
+        named = expression.evaluate(mentions) if expression else spec.keyword in (None, check.id)
+        return named and (not spec.only or any(is_of(check, folder) for folder in spec.only))
+
+    asked = report.asked.but(parts=[*report.asked.parts, *spec.asked])
+    if spec.only or spec.keyword:
+        asked = asked.but(promises=list(spec.only), parts=list(spec.asked))
+    scope = {"relies_on": list(spec.scope.folders), "families": list(spec.scope.families)}
+    return report.but(checks=list(filter(is_asked, report.checks)), asked=asked, settings=report.settings.but(**scope))
+
+
+def _changed(old: Pins, new: Pins) -> dict[str, Pin]:
+    def exactly(pin: Pin | None) -> object:
+        return pin and (pin, pin.sha256)
+
+    return {name: pin for name, pin in new.pins.items() if exactly(old.pins.get(name)) != exactly(pin)}
+
+
+def _changed_since(base: str, options: Options, spec: Spec) -> tuple[Side, Side, Terms]:
+    path = find_pins(options.pins)
+    if path == resources.PINS and path != user_path("pins.toml") and not options.pins:
         raise BadInput("--base compares pins.toml, and this folder has none; `pinproof init` writes one")
-    new = load_pins(path, values.device).pins
-    commit = commit_of(path.parent, values.base)
+    commit = commit_of(path.parent, base)
     # From where the branch left the base, whose own later bumps are not its doing. A shallow clone cannot tell.
     with suppress(BadInput):
         commit = git(path.parent, "merge-base", commit, "HEAD").strip()
-    old = load_pins(path, values.device, revision=commit).pins
-    changed = [name for name in new if name in old and old[name] != new[name]]
-    if not changed:
-        raise CannotVerify(f"no pin of {path.name} has changed since {values.base}, so there is nothing to compare")
-    return [{name: pins[name] for name in changed} for pins in (old, new)]
-
-
-def _no_checks(pins: dict[str, Pin]) -> Json:
-    targets = [{"name": name, "pin": str(pin), "runtime": "none"} for name, pin in pins.items()]
-    return conclude(header("check") | {"targets": targets, "checks": []})
-
-
-def _reports(values: argparse.Namespace, sides: list[Side], promises: list[str]) -> list[Json]:
-    flags = [
-        *run_flags(values, skip=("--only", "--artifacts")),
-        *([f"--only={','.join(promises)}"] if promises else []),
+    files = {name: (load_pins(path, name, revision=commit), load_pins(path, name)) for name in DEVICES}
+    before, after = files[spec.device.name]
+    changed = _changed(before, after)
+    # With --device, the user has said which lane this run is for.
+    gaps = [
+        f"the {device} pin of {name} has changed to {pin}, and was not run; give each lane its --device"
+        for device, pair in files.items()
+        for name, pin in _changed(*pair).items()
+        if not options.device and changed.get(name) != pin
     ]
-    # Given by name, so that a known failure's reproduction is saved too: here it may be the regression.
-    artifacts = f"--artifacts={values.artifacts or '.pinproof'}"
-    reports = {index: load_report(side) for index, side in enumerate(sides) if isinstance(side, Path)}
-    waiting = {index: side for index, side in enumerate(sides) if isinstance(side, dict)}
-    attached = any(pin.kind == "url" for side in waiting.values() for pin in side.values())
-    together = values.device == "cpu" and not (values.model or attached) and len(os.sched_getaffinity(0)) > 1
-    interrupted = False
-    with ExitStack() as stack:
-
-        def start(index: int) -> CheckRun:
-            pins = [f"--{name}={pin}" for name, pin in waiting[index].items()]
-            saved = [artifacts] if index or values.artifacts else []
-            return stack.enter_context(CheckRun([*pins, *flags, *saved], quiet=True))
-
-        runs = {index: start(index) for index in waiting if together}
-        for index in waiting:
-            if index not in runs and not interrupted:
-                runs[index] = start(index)
-            while index not in reports:
-                try:
-                    reports[index] = runs[index].result()
-                except KeyboardInterrupt:
-                    interrupted = True
-                    for each in runs.values():
-                        each.interrupt()
-                except (KeyError, CannotVerify):
-                    if not interrupted:
-                        raise
-                    reports[index] = _no_checks(waiting[index]) | {"partial": True}
-    return [reports[0], reports[1]]
-
-
-def _side_by_side(
-    values: argparse.Namespace, pins: list[dict[str, Pin]], diff: Json, flags: list[str] | None, timed: bool
-) -> None:
-    with ExitStack() as stack:
-        try:
-            old, new = stages = [stage_for(values, **{name: side.get(name) for name in PIN_KINDS}) for side in pins]
-            for stage in stages:
-                stack.callback(stage.context.close)
-            engines = [each for stage in stages for each in stage.targets.values() if isinstance(each, Engine)]
-            if flags and len(engines) >= 2 and not any(engine.attached for engine in engines):
-                ends = {"old": engines[0], "new": engines[len(engines) // 2]}
-                diff["server_args"] = {side: launch_line.try_line(engine, flags) for side, engine in ends.items()}
-            elif values.server_args:
-                diff["reasons"].append(
-                    "--server-args was not tried: it needs two llama-server builds that can be started"
-                )
-            if timed:
-                diff["speed"] = []
-                diff["speed"].extend(run_gate(old.targets, new.targets, _SECONDS_A_WORKLOAD[values.profile]))
-                if all("skipped" in case for case in diff["speed"]):
-                    diff["reasons"].append("the speed gate had no workload that runs on both sides")
-        except KeyboardInterrupt:
-            diff["reasons"].append("the run was interrupted")
-            diff["partial"] = True
-        except BadInput:
-            raise
-        except PinproofError as error:
-            diff["reasons"].append(str(error).splitlines()[0])
+    old_line = spec.line if options.server_args is not None else line_in(before.settings, path)
+    if spec.line and old_line and old_line != spec.line and LLAMA.name in after.pins:
+        changed.setdefault(LLAMA.name, after.pins[LLAMA.name])
+    if not changed:
+        raise CannotVerify(
+            "; ".join(gaps) or f"no pin of {path.name} has changed since {base}, so there is nothing to compare"
+        )
+    kept = with_checksums({name: before.pins[name] for name in changed if name in before.pins}, before)
+    added = [
+        name
+        for name in KINDS
+        if name not in kept and (name in changed or owner_of(name) in changed) and owner_of(name) not in kept
+    ]
+    new = replace(spec, pins=changed, named=tuple(changed))
+    # A pull request may mend the launch line for the new build, so each side starts under its own.
+    old = replace(spec, pins=kept, named=tuple(kept), line=spec.line and (old_line or spec.line))
+    return old if kept else no_checks(old), new, Terms(spec.known, added, gaps)

@@ -9,25 +9,28 @@ from functools import partial
 from pathlib import Path
 
 from pinproof.config import find_pins, load_pins
+from pinproof.devices import CPU, DEVICES
 from pinproof.errors import HOLDS, UNVERIFIED, CannotVerify, PinproofError
 from pinproof.models.own import read_metadata
 from pinproof.pins import conda
 from pinproof.pins.cache import cache_root, is_cached
 from pinproof.pins.pin import Pin
 from pinproof.pins.toolchain import compiler
-from pinproof.report.files import write_reports
-from pinproof.report.results import header
+from pinproof.report.files import publish
 from pinproof.report.terminal import table
 from pinproof.report.text import printable
 from pinproof.runtime import gpu
 from pinproof.runtime.container import DockerEngine
+from pinproof.spec import ReportFiles
+from pinproof.verdicts.records import header
 
 _GIGABYTES_NEEDED = 3
 
 
 def run(values: argparse.Namespace) -> int:
     path = find_pins(values.pins)
-    file, cuda = load_pins(path, values.device), values.device == "cuda"
+    device = DEVICES[values.device or CPU.name]
+    file = load_pins(path, device.name)
     kinds = {pin.kind for pin in file.pins.values()}
     compiles = bool(kinds & {"crate", "src"})
     # name: (whether a run needs it, the probe)
@@ -42,10 +45,12 @@ def run(values: argparse.Namespace) -> int:
             any(pin.revision for pin in file.pins.values()),
             partial(_program, "git", "diff --base and src:PATH@REV"),
         ),
-        "gpu": (cuda, lambda: ", ".join(each["name"] for each in gpu.describe_gpus())),
+        "gpu": (device.is_gpu, lambda: ", ".join(each["name"] for each in gpu.describe_gpus())),
     }
-    needs |= {"CUDA compiler": (compiles, partial(_compiler, "CUDACXX"))} if cuda else {}
-    needs |= {f"{name} {pin}": (True, partial(_pin, pin, values.device)) for name, pin in file.pins.items()}
+    needs |= (
+        {f"{device.name.upper()} compiler": (compiles, partial(_compiler, device.compiler))} if device.compiler else {}
+    )
+    needs |= {f"{name} {pin}": (True, partial(_pin, pin, device.name)) for name, pin in file.pins.items()}
     if (model := file.settings.get("model", "hf:")).startswith("/"):
         needs["model"] = (True, lambda: f"{model} ({read_metadata(Path(model)).get('general.architecture')})")
     rows = []
@@ -54,10 +59,10 @@ def run(values: argparse.Namespace) -> int:
             rows.append(["ok", name, probe()])
         except PinproofError as error:
             rows.append(["MISSING" if needed else "optional", name, str(error)])
-    print(printable(table(rows)))
     status = UNVERIFIED if any(row[0] == "MISSING" for row in rows) else HOLDS
     findings = [dict(zip(("state", "name", "detail"), row, strict=True)) for row in rows]
-    write_reports(header("doctor") | {"findings": findings, "exit_status": status}, values)
+    report = header("doctor") | {"findings": findings, "exit_status": status}
+    publish(printable(table(rows)), report, ReportFiles(values.json))
     return status
 
 

@@ -1,48 +1,77 @@
-"""`pinproof grammar`: what is wrong with a GBNF file, by itself, against a schema, and on a build."""
+"""`pinproof grammar`: what is wrong with a GBNF file or a schema, by itself, against a schema, and on a build."""
 
 import argparse
 from collections.abc import Iterator
+from typing import Any
 
+from pinproof.commands.grammar_trial import Finding, try_on_build, try_schemas
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
 from pinproof.files import parse_json, read_text, user_path
 from pinproof.oracles.gbnf.analysis import RISKY_COUNT, parse_grammar, risky_repetitions, unbounded_whitespace
 from pinproof.oracles.gbnf.derive import smallest
 from pinproof.oracles.gbnf.syntax import Grammar
-from pinproof.oracles.schemas import schema_judge
-from pinproof.report.files import write_reports
-from pinproof.report.results import header
+from pinproof.oracles.schemas import schema_judge, unknown_formats, unwrapped
+from pinproof.report.files import publish
 from pinproof.report.text import printable
-
-Finding = tuple[str, str]  # ok, warning, error or unverified; and the text
+from pinproof.spec import ReportFiles
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import resolve
+from pinproof.verdicts.records import header
 
 
 def run(values: argparse.Namespace) -> int:
-    if values.trigger is not None and not values.llama:
+    options, text = Options.among(vars(values)), read_text(user_path(values.file))
+    if values.trigger is not None and not options.llama:
         raise BadInput("--trigger is tried on a build: add --llama PIN")
-    text = read_text(user_path(values.file))
-    grammar = parse_grammar(text, values.file)
-    findings = [("ok", f"{values.file} parses: {len(grammar.rules)} rules"), *_lint(grammar)]
     counterexample = None
-    if values.schema:
-        path = user_path(values.schema)
-        fault = schema_judge(parse_json(read_text(path), values.schema), values.schema)
-        if (counterexample := smallest(grammar, fault, seed=values.seed)) is None:
-            findings.append(("ok", f"no derivable string was found that breaks {values.schema}"))
-        else:
-            shown = counterexample if counterexample.strip() and counterexample.isprintable() else repr(counterexample)
-            findings.append(("error", f"it derives {shown}, which breaks {values.schema}: {fault(counterexample)}"))
-    if values.llama:
-        from pinproof.commands.grammar_trial import try_on_build
-
-        findings += try_on_build(values, text, grammar)
+    if text.lstrip().startswith(("{", "[")):  # no GBNF rule starts so
+        if values.schema or values.trigger is not None:
+            raise BadInput(f"{values.file} is JSON, and --schema and --trigger go with a GBNF file")
+        schemas = _schemas(parse_json(text, values.file), values.file)
+        findings = [*(each for name, schema in schemas.items() for each in _unchecked(schema, name))]
+        findings += try_schemas(resolve(options), schemas)
+    else:
+        grammar = parse_grammar(text, values.file)
+        findings = [("ok", f"{values.file} parses: {len(grammar.rules)} rules"), *_lint(grammar)]
+        if values.schema:
+            counterexample, found = _against_schema(grammar, values.schema, options.seed)
+            findings += found
+        if options.llama:
+            findings += try_on_build(resolve(options), text, grammar, values.trigger)
     levels = {level for level, _ in findings}
     failed = "error" in levels or (values.strict and "warning" in levels)
     status = FAILED if failed else UNVERIFIED if "unverified" in levels else HOLDS
-    print(printable("\n".join(f"{level}: {message}" for level, message in findings)))
     listed = [{"level": level, "message": message} for level, message in findings]
     report = header("grammar") | {"findings": listed, "counterexample": counterexample, "exit_status": status}
-    write_reports(report, values)
+    publish(
+        printable("\n".join(f"{level}: {message}" for level, message in findings)), report, ReportFiles(options.json)
+    )
     return status
+
+
+def _schemas(document: Any, source: str) -> dict[str, Any]:
+    """By name: the file's one schema, or each tool of a list."""
+    tools = document.get("tools", document) if isinstance(document, dict) and "type" not in document else document
+    if not isinstance(tools, list):
+        return {source: unwrapped(tools, source)}
+    if not tools:
+        raise BadInput(f"{source} holds no schema")
+    return {f"{source}[{index}]": unwrapped(tool, f"{source}[{index}]") for index, tool in enumerate(tools)}
+
+
+def _unchecked(schema: Any, source: str) -> Iterator[Finding]:
+    schema_judge(schema, source)  # a bad one is bad input, before any build is fetched
+    for name in unknown_formats(schema):
+        yield "unverified", f"{source}: the format {name!r} is not one that can be checked"
+
+
+def _against_schema(grammar: Grammar, source: str, seed: int) -> tuple[str | None, list[Finding]]:
+    schema = unwrapped(parse_json(read_text(user_path(source)), source), source)
+    fault, findings = schema_judge(schema, source), list(_unchecked(schema, source))
+    if (found := smallest(grammar, fault, seed=seed)) is None:
+        return None, [*findings, ("ok", f"no derivable string was found that breaks {source}")]
+    shown = found if found.strip() and found.isprintable() else repr(found)
+    return found, [*findings, ("error", f"it derives {shown}, which breaks {source}: {fault(found)}")]
 
 
 def _lint(grammar: Grammar) -> Iterator[Finding]:

@@ -1,9 +1,8 @@
-"""Whether a real build enforces a user's grammar, and whether their lazy trigger fires."""
+"""Whether a real build enforces a user's grammar or schema, and whether their lazy trigger fires."""
 
-import argparse
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -12,40 +11,104 @@ from hypothesis.errors import HypothesisException
 
 from pinproof.checks.strategies import shortest_utf8
 from pinproof.clients.llama import LlamaServer
-from pinproof.commands.grammar import Finding
-from pinproof.commands.runs import stage_for
-from pinproof.errors import BadInput, Crashed, Inconclusive, Unsupported, Violation
+from pinproof.clients.trial import as_control
+from pinproof.errors import BadInput, Crashed, Inconclusive, Refused, Unsupported, Violation
 from pinproof.models.probes import probe_with_tokens
+from pinproof.oracles.gbnf.analysis import parse_grammar
 from pinproof.oracles.gbnf.derive import edge_cases
 from pinproof.oracles.gbnf.recognise import assert_in_grammar, first_misfit
 from pinproof.oracles.gbnf.syntax import Grammar
+from pinproof.oracles.schemas import JSON_GRAMMAR, schema_judge
+from pinproof.spec import Spec
 from pinproof.targets.engine import Engine
 from pinproof.targets.launch import Launch
+from pinproof.targets.resources import Resources
 
 _PROMPTS = ["Once upon a time there was", "1, 2, 3,", "def main():", "Q: Why?\nA:"]
+_SAMPLES = 40
+Finding = tuple[str, str]  # ok, warning, error or unverified; and the text
 _STRAY = "~@^|\n\x01"
 
 
-def try_on_build(values: argparse.Namespace, text: str, grammar: Grammar) -> list[Finding]:
+def try_on_build(spec: Spec, text: str, grammar: Grammar, pattern: str | None) -> list[Finding]:
     try:
-        trigger = None if values.trigger is None else re.compile(values.trigger)
+        trigger = None if pattern is None else re.compile(pattern)
     except re.error as error:
         raise BadInput(f"--trigger is not a regular expression: {error}") from None
-    stage, findings = stage_for(values), list[Finding]()
-    engine = stage.targets["llama"]
-    assert isinstance(engine, Engine)
-    if engine.attached and not values.allow_crashes:
-        raise BadInput("a grammar can crash a server, and this one is attached by URL; pass --allow-crashes")
-    with closing(stage.context):
-        trials = [_enforcement(engine, text, grammar, values.seed)]
-        for trial in trials + ([_firing(engine, text, grammar, trigger)] if trigger else []):
+    return _tried(
+        spec,
+        lambda engine: [
+            _enforcement(engine, text, grammar, spec.seed),
+            *([_firing(engine, text, grammar, trigger)] if trigger else []),
+        ],
+    )
+
+
+def try_schemas(spec: Spec, schemas: dict[str, Any]) -> list[Finding]:
+    return _tried(spec, lambda engine: [_schema_enforcement(engine, *each, spec.seed) for each in schemas.items()])
+
+
+def _tried(spec: Spec, trials: Callable[[Engine], list[Iterator[Finding]]]) -> list[Finding]:
+    findings: list[Finding] = []
+    with closing(Resources(spec)) as resources:
+        if not resources.engines:
+            raise BadInput("there is no llama-server to try it on; pass --llama PIN")
+        engine = resources.engines[0]
+        if engine.attached and not spec.allow_crashes:
+            raise BadInput("a grammar can crash a server, and this one is attached by URL; pass --allow-crashes")
+        for trial in trials(engine):
             try:
                 findings.extend(trial)
             except Violation as violation:
                 findings.append(("error", f"on {engine.pin}, {violation}"))
             except (Inconclusive, Unsupported) as doubt:
                 findings.append(("unverified", str(doubt)))
+            engine.host.pool.end_check(suspect=False)
     return findings
+
+
+def _schema_enforcement(engine: Engine, name: str, schema: Any, seed: int) -> Iterator[Finding]:
+    """Samples of a model that knows no JSON. It is pushed, more or less hard, toward the ends of strings and lists."""
+    server, fault, finished = engine.server(), schema_judge(schema, name), 0
+    with as_control():
+        server.complete(_PROMPTS[0], 8, json_schema={"enum": ["yes"]}, n_probs=0)
+    marks = {mark: server.tokenize(f"a{mark}")[-1] for mark in '"}],-'}
+    for index in range(_SAMPLES):
+        chance = random.Random(seed + index)
+        bias = [
+            [token, chance.choice([0, 8, 16]) if mark in ",-" else chance.choice([12, 18, 40])]
+            for mark, token in marks.items()
+        ]
+        sampling: dict[str, Any] = {
+            "temperature": 5,
+            "top_k": 0,
+            "top_p": 1,
+            "min_p": 0,
+            "seed": seed + index,
+            "n_probs": 0,
+        }
+        try:
+            reply = server.complete(
+                _PROMPTS[index % len(_PROMPTS)],
+                600,
+                json_schema=schema,
+                logit_bias=[*shortest_utf8(server), *bias],
+                **sampling,
+            )
+        except Refused as refusal:
+            raise Violation(f"{name} is refused: {refusal}") from None
+        if not _can_start(parse_grammar(JSON_GRAMMAR), reply.text.rstrip("\ufffd")):
+            raise Violation(f"{name} is not enforced: the reply {reply.text[:80]!r} is not JSON")
+        if reply.stop == "eos" and (reason := fault(reply.text)):
+            raise Violation(
+                f"{name} is not enforced: the reply {' '.join(reply.text.split())[:160]!r} breaks it: {reason}"
+            )
+        finished += reply.stop == "eos"
+    if finished < _SAMPLES // 4:
+        raise Inconclusive(
+            f"only {finished} of {_SAMPLES} samples reached the end of {name}, so enforcement cannot be shown"
+        )
+    yield "ok", f"{engine.pin} enforces it: {finished} samples fit {name}"
 
 
 def _can_start(grammar: Grammar, text: str) -> bool:
@@ -53,7 +116,7 @@ def _can_start(grammar: Grammar, text: str) -> bool:
 
 
 def _enforcement(engine: Engine, text: str, grammar: Grammar, seed: int) -> Iterator[Finding]:
-    server, telling = engine.server(), 0
+    server, telling, written = engine.server(), 0, ""
     # A grammar such as [^\n]* allows nearly anything, so one run is pushed toward a character that it forbids.
     pushed = [[server.tokenize(f"a{stray}")[-1], 50] for stray in _STRAY if not _can_start(grammar, stray)][:1]
     for index, prompt in enumerate(_PROMPTS):
@@ -62,6 +125,9 @@ def _enforcement(engine: Engine, text: str, grammar: Grammar, seed: int) -> Iter
         telling += not _can_start(grammar, server.complete(prompt, 48, **sampling).text)
         reply = server.complete(prompt, 48, grammar=text, **sampling)
         assert_in_grammar(reply.text.rstrip("\ufffd"), grammar, finished=reply.stop == "eos")
+        written += reply.text
+    if not written:
+        raise Inconclusive("every reply under the grammar is empty, so enforcement cannot be shown")
     if not telling:
         raise Inconclusive("the model keeps to this grammar without it, so enforcement cannot be shown")
     yield "ok", f"{engine.pin} enforces it"

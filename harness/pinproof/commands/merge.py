@@ -2,31 +2,37 @@
 
 import argparse
 
-from pinproof.errors import FAILED, BadInput
+from pinproof.errors import BadInput
 from pinproof.files import user_path, write_json, write_text
 from pinproof.report import html, terminal
+from pinproof.report.documents import to_json
 from pinproof.report.files import publish
 from pinproof.report.matrix import matrix_markdown
-from pinproof.report.merge import merge_reports
-from pinproof.report.results import header, load_report
+from pinproof.report.sections import verdict_line
 from pinproof.report.text import printable
+from pinproof.spec import ReportFiles
+from pinproof.verdicts.records import header
+from pinproof.verdicts.shards import join
+from pinproof.verdicts.storage import read_report
+from pinproof.verdicts.verdict import decide, worst
 
 
 def run(values: argparse.Namespace) -> int:
-    reports = merge_reports([load_report(user_path(path)) for path in values.reports])
-    if len(reports) == 1:
-        publish(terminal.check_text(reports[0]), reports[0], values)
-        return int(reports[0]["exit_status"])
-    if values.junit:
+    files = ReportFiles(values.json, values.junit, values.markdown, values.html)
+    verdicts = [decide(report) for report in join([read_report(user_path(path)) for path in values.reports])]
+    if len(verdicts) == 1:
+        publish(terminal.check_text(verdicts[0]), verdicts[0], files)
+        return verdicts[0].status
+    if files.junit:
         raise BadInput("--junit takes one build's run, and these reports are of several")
-    for report in reports:
-        print(printable("\n  ".join([terminal.check_headline(report), *report["reasons"]])))
-    statuses = [report["exit_status"] for report in reports]
-    status = FAILED if FAILED in statuses else max(statuses)
-    if values.json:
-        write_json(user_path(values.json), header("matrix") | {"reports": reports, "exit_status": status})
-    if values.markdown:
-        write_text(user_path(values.markdown), matrix_markdown(reports))
-    if values.html:
-        write_text(user_path(values.html), html.check_html(*reports))
-    return int(status)
+    try:
+        if files.json:
+            matrix = {"reports": list(map(to_json, verdicts)), "exit_status": worst(verdicts)}
+            write_json(user_path(files.json), header("matrix") | matrix)
+        if files.markdown:
+            write_text(user_path(files.markdown), matrix_markdown(verdicts))
+        if files.html:
+            write_text(user_path(files.html), html.check_html(*verdicts))
+    finally:
+        print(printable("\n".join("\n  ".join([verdict_line(each), *each.reasons]) for each in verdicts)))
+    return worst(verdicts)

@@ -1,84 +1,76 @@
 """`pinproof check` in a child process. Commands that need several runs go through here."""
 
 import argparse
+import pickle
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pinproof import reaper
 from pinproof.errors import BAD_INPUT, BadInput, CannotVerify
+from pinproof.kinds import KINDS, LLAMA
 from pinproof.pins.install import check_kind
 from pinproof.pins.pin import Pin
-from pinproof.report.results import Json, load_report
-from pinproof.session import options
 from pinproof.session.stage import Stage
+from pinproof.spec import ReportFiles, Spec
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import resolve
+from pinproof.targets.resources import Resources
+from pinproof.verdicts.records import Report
+from pinproof.verdicts.storage import read_report
 
 
-def run_flags(values: argparse.Namespace, skip: tuple[str, ...] = ()) -> list[str]:
-    """The options that a command passes on to its runs."""
-    short = [
-        word
-        for name in "kn"
-        if f"-{name}" not in skip and getattr(values, name, None)
-        for word in (f"-{name}", getattr(values, name))
-    ]
-    return [*options.as_flags(values, options.COMMON_OPTIONS, skip=skip), *short]
-
-
-def target_of(values: argparse.Namespace, *pins: Pin) -> str:
-    target = values.target or ("ik" if any(pin.kind == "crate" for pin in pins) else "llama")
+def target_of(named: str | None, *pins: Pin) -> str:
+    """The target that --target names, or else the one that alone takes such a pin."""
+    takers = ([kind.name for kind in KINDS.values() if pin.kind in kind.pins] for pin in pins)
+    target = named or next((names[0] for names in takers if len(names) == 1 and LLAMA.name not in names), LLAMA.name)
     for pin in pins:
         check_kind(target, pin)
-    return str(target)
+    return target
 
 
 def stage_for(values: argparse.Namespace, **overrides: Any) -> Stage:
     """Targets to use in this process, as `check` would make them from the same options."""
-    table = options.TARGET_OPTIONS | options.COMMON_OPTIONS | options.CHECK_OPTIONS
-    defaults = {options.destination(flag): spec.get("default") for flag, spec in table.items()}
-    return Stage(options.make_plan(argparse.Namespace(**defaults | vars(values) | overrides)))
+    return Stage(Resources(resolve(Options.among(vars(values) | overrides))))
 
 
 class CheckRun:
-    def __init__(self, flags: Sequence[str], checks: Sequence[str] | None = None, quiet: bool = False) -> None:
-        """With `checks`, only those ids run. A quiet run shows its downloads and builds, but not its results."""
+    def __init__(self, spec: Spec) -> None:
+        """It shows its downloads and builds, but not its results."""
         self._folder = tempfile.TemporaryDirectory(prefix="pinproof-")
         reaper.watch("folder", self._folder.name)
-        self._path, listing = Path(self._folder.name, "report.json"), Path(self._folder.name, "checks.txt")
-        if checks is not None:
-            listing.write_text("\n".join(checks), encoding="utf-8")
-            flags = [*flags, f"--checks-from={listing}"]
-        command = [sys.executable, "-P", "-m", "pinproof", "check", *flags, f"--json={self._path}"]
-        command += ["--quiet"] if quiet else []
-        self._process = reaper.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, errors="replace")
-        self._said: list[str] = []
+        self._path, handed = Path(self._folder.name, "report.json"), Path(self._folder.name, "spec")
+        handed.write_bytes(pickle.dumps(replace(spec, quiet=True, reports=ReportFiles(json=str(self._path)))))
+        command = [sys.executable, "-P", "-m", "pinproof.commands.child", handed]
+        self._process = reaper.spawn(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace")
+        self._has_spoken = False
         self._reader = threading.Thread(target=self._relay_progress, daemon=True)
         self._reader.start()
 
     def _relay_progress(self) -> None:
         for line in self._process.stderr or ():
-            self._said = [*self._said[-20:], line]
+            self._has_spoken = True
             print(line, end="", file=sys.stderr, flush=True)
 
     def interrupt(self) -> None:
         """The run then ends with a partial report."""
         self._process.send_signal(signal.SIGTERM)
 
-    def result(self) -> Json:
-        assert self._process.stdout
-        self._process.stdout.read()
+    def result(self) -> Report:
         status = self._process.wait()
         self._reader.join(5)
         if status != BAD_INPUT and self._path.exists():
-            return load_report(self._path)
+            return read_report(self._path)
         kind = BadInput if status == BAD_INPUT else CannotVerify
-        raise kind("the run stopped, for the reason above" if self._said else f"the run ended with exit code {status}")
+        raise kind(
+            "the run stopped, for the reason above" if self._has_spoken else f"the run ended with exit code {status}"
+        )
 
     def __enter__(self) -> "CheckRun":
         return self
@@ -90,6 +82,6 @@ class CheckRun:
         reaper.forget("folder", self._folder.name)
 
 
-def run_check(flags: Sequence[str], checks: Sequence[str] | None = None) -> Json:
-    with CheckRun(flags, checks, quiet=True) as run:
+def run_check(spec: Spec) -> Report:
+    with CheckRun(spec) as run:
         return run.result()

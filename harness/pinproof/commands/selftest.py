@@ -3,82 +3,103 @@
 import argparse
 import os
 import re
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
-from pinproof.commands.runs import CheckRun, run_check, run_flags
-from pinproof.config import find_pins, load_pins
+from pinproof.commands.runs import CheckRun, run_check
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
 from pinproof.faults.mutant import Mutant
 from pinproof.faults.mutants import MUTANTS
-from pinproof.known import id_matches
+from pinproof.kinds import KINDS, LLAMA, owner_of
+from pinproof.known import all_known_failures, id_matches
+from pinproof.models.probes import probe
 from pinproof.progress import say
 from pinproof.report.files import publish
-from pinproof.report.results import FOLDERS, Json, header, summary_of
-from pinproof.report.terminal import selftest_text
-from pinproof.session.options import parse_promises
+from pinproof.report.selftest import MutantResult, selftest_text
+from pinproof.resources import FOLDERS
+from pinproof.spec import Spec
+from pinproof.spec.line import read_line
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import resolve
+from pinproof.verdicts.records import CheckResult, header
+from pinproof.verdicts.verdict import decide
 
 
 def run(values: argparse.Namespace) -> int:
-    named = {name: getattr(values, name) for name in ("llama", "ik") if getattr(values, name)}
-    pins = named or {name: str(pin) for name, pin in load_pins(find_pins(values.pins), values.device).pins.items()}
-    mutants = _selected(values, pins)
-    promises = [promise for promise in FOLDERS if any(mutant.promise == promise for mutant in mutants)]
-    with tempfile.TemporaryDirectory(prefix="pinproof-") as scratch:
-        # An empty pins file: a project's own model, client and traces have no part in this.
-        flags = [*run_flags(values, skip=("--only", "-k", "--pins")), f"--pins={os.devnull}", f"--artifacts={scratch}"]
-        owners = {_owner(mutant) for mutant in mutants}
-        say("running the checks with no mutant")
-        baseline = run_check([*(f"--{name}={pins[name]}" for name in owners), *flags, f"--only={','.join(promises)}"])
-        passing = [check for check in baseline["checks"] if check["outcome"] == "passed"]
-        results = list(_run_all(mutants, passing, pins, flags, values.full))
-    caught = {check for result in results for check in result["caught_by"]}
-    report: Json = header("selftest") | {
-        "targets": baseline["targets"],
-        "mutants": results,
-        "never_failed": [] if values.k else [check["id"] for check in passing if check["id"] not in caught],
-        "reasons": baseline["reasons"] + [f"{each['name']}: {each['error']}" for each in results if each["error"]],
+    asked = resolve(Options.among(vars(values)))
+    mutants = _selected(asked)
+    everything = any(mutant.blunt for mutant in mutants) and not asked.only
+    folders = tuple(
+        name for name in FOLDERS if name != "bench" and (everything or any(each.promise == name for each in mutants))
+    )
+    pins = {name: pin for name, pin in asked.pins.items() if name in {owner_of(mutant.target) for mutant in mutants}}
+    folders = (
+        folders
+        if LLAMA.name in pins
+        else tuple(name for name in folders if any(each.promise == name and not each.blunt for each in mutants))
+    )
+    # A project's own model, client, line and traces have no part in this.
+    spec = Spec(pins, tuple(pins), asked.device, asked.runtime, only=folders, profile=asked.profile, seed=asked.seed)
+    line = read_line(f"-c 2048 -np 2 -md '{probe('draft').path}'") if "deployment" in folders else None
+    spec = replace(spec, line=line, known=all_known_failures(None), saves_failures=False)
+    say("running the checks with no mutant")
+    baseline = run_check(spec)
+    passing = [check for check in baseline.checks if check.outcome == "passed"]
+    results = list(_run_all(mutants, passing, spec, values.full))
+    caught = {check for result in results if not result.blunt for check in result.caught_by}
+    never_failed = [] if asked.keyword else [check.id for check in passing if check.id not in caught]
+    reasons = [*decide(baseline).reasons, *(f"{each.name}: {each.error}" for each in results if each.error)]
+    survived = any(not each.is_caught and not each.error for each in results)
+    status = FAILED if survived or (never_failed and not reasons) else UNVERIFIED if reasons else HOLDS
+    report = header("selftest") | {
+        "targets": [target.to_json() for target in baseline.targets],
+        "mutants": list(map(vars, results)),
+        "never_failed": never_failed,
+        "reasons": reasons,
+        "exit_status": status,
     }
-    survived = any(not each["caught_by"] and not each["error"] for each in results)
-    report["exit_status"] = UNVERIFIED if report["reasons"] else HOLDS
-    if survived or (report["never_failed"] and not report["reasons"]):
-        report["exit_status"] = FAILED
-    publish(selftest_text(report), report, values)
-    return int(report["exit_status"])
+    publish(selftest_text(results, never_failed, reasons, status), report, asked.reports)
+    return status
 
 
-def _owner(mutant: Mutant) -> str:
-    return "ik" if mutant.target == "ik" else "llama"
+def _selected(spec: Spec) -> list[Mutant]:
+    words = [word.strip() for word in (spec.keyword or "").split(" or ")]
 
+    def has_its_target(mutant: Mutant) -> bool:
+        pin, subjects = spec.pins.get(owner_of(mutant.target)), KINDS[mutant.target].subject_pins
+        return pin is not None and (
+            not mutant.blunt or mutant.target not in spec.pins or not subjects or pin.kind in subjects
+        )
 
-def _selected(values: argparse.Namespace, pins: dict[str, str]) -> list[Mutant]:
-    only, words = parse_promises(values.only), [word.strip() for word in (values.k or "").split(" or ")]
     mutants = [
         mutant
         for mutant in MUTANTS.values()
-        if _owner(mutant) in pins and mutant.promise in (only or FOLDERS) and any(word in mutant.name for word in words)
+        if has_its_target(mutant)
+        and mutant.promise in (spec.only or FOLDERS)
+        and any(word in mutant.name for word in words)
     ]
     if not mutants:
         raise BadInput("no mutant was selected")
     return mutants
 
 
-def _run_all(
-    mutants: list[Mutant], passing: list[Json], pins: dict[str, str], flags: list[str], full: bool
-) -> Iterator[Json]:
+def _checks_for(mutant: Mutant, passing: list[CheckResult], full: bool) -> tuple[str, ...]:
+    mine = [check for check in passing if check.target == mutant.target]
+    if mutant.blunt:
+        return tuple(check.id for check in mine if check.requests)
+    return tuple(each.id for each in mine if each.promise == mutant.promise and (full or _reasons(mutant, each.id)))
+
+
+def _run_all(mutants: list[Mutant], passing: list[CheckResult], spec: Spec, full: bool) -> Iterator[MutantResult]:
     running: deque[tuple[Mutant, CheckRun | None]] = deque()
     with ExitStack() as stack:
-        for mutant in mutants:
-            mine = [
-                check["id"]
-                for check in passing
-                if (check["promise"], check["target"]) == (mutant.promise, mutant.target)
-            ]
-            checks = [check for check in mine if full or _reasons(mutant, check)]
-            line = [f"--{_owner(mutant)}={pins[_owner(mutant)]}", f"--mutant={mutant.name}", *flags]
-            running.append((mutant, stack.enter_context(CheckRun(line, checks, quiet=True)) if checks else None))
+        # The long runs first and together, as each waits for the one before it.
+        for mutant in sorted(mutants, key=lambda each: (not each.blunt, each.blunt and each.target != LLAMA.name)):
+            owner, checks = owner_of(mutant.target), _checks_for(mutant, passing, full)
+            planted = replace(spec, pins={owner: spec.pins[owner]}, mutant=mutant.name, check_ids=checks)
+            running.append((mutant, stack.enter_context(CheckRun(planted)) if checks else None))
             if len(running) >= min(len(os.sched_getaffinity(0)), 8):
                 yield _judge(*running.popleft())
         yield from (_judge(*each) for each in running)
@@ -88,23 +109,27 @@ def _reasons(mutant: Mutant, check_id: str) -> list[str]:
     return [reason for pattern, reason in mutant.catchers.items() if id_matches(pattern, check_id)]
 
 
-def _judge(mutant: Mutant, run: CheckRun | None) -> Json:
-    checks = run.result()["checks"] if run else []
-    failed = {check["id"]: summary_of(check) for check in checks if check["outcome"] == "failed"}
-    caught = [
-        check for check, summary in failed.items() if any(re.search(why, summary) for why in _reasons(mutant, check))
-    ]
-    errors = [summary_of(check) for check in checks if check["outcome"] == "error"]
+def _judge(mutant: Mutant, run: CheckRun | None) -> MutantResult:
+    report = run.result() if run else None
+    checks = report.checks if report else []
+    failed = {check.id: check.said for check in checks if check.outcome == "failed"}
+    caught = [check for check, said in failed.items() if any(re.search(why, said) for why in _reasons(mutant, check))]
+    errors = [check.said for check in checks if check.outcome == "error"]
     error = (
         "" if caught else "no check that should catch it passes on this build" if not checks else "".join(errors[:1])
     )
-    say(f"{mutant.name}: {'caught' if caught else 'not judged' if error else 'SURVIVED'}")
-    return {
-        "name": mutant.name,
-        "promise": mutant.promise,
-        "target": mutant.target,
-        "caught_by": caught,
-        "failed_otherwise": {check: summary for check, summary in failed.items() if check not in caught},
-        "missed_by": [check["id"] for check in checks if check["id"] not in failed],
-        "error": error,
-    }
+    # Under a blunt mutant a check may fail or be unjudged. It may not pass, be excused or call the feature missing.
+    green = ("passed", "known", "unsupported")
+    missed = [each.id for each in checks if (each.outcome in green if mutant.blunt else each.id not in failed)]
+    result = MutantResult(
+        name=mutant.name,
+        promise=mutant.promise,
+        target=mutant.target,
+        blunt=mutant.blunt,
+        caught_by=caught,
+        failed_otherwise={check: said for check, said in failed.items() if check not in caught},
+        missed_by=missed,
+        error="its run was interrupted" if report and report.partial else error,
+    )
+    say(f"{mutant.name}: {'caught' if result.is_caught else 'not judged' if result.error else 'SURVIVED'}")
+    return result

@@ -6,38 +6,53 @@ import time
 from contextlib import closing, suppress
 
 from pinproof.clients.endpoint import Endpoint
-from pinproof.commands.runs import stage_for
 from pinproof.errors import HOLDS, BadInput
+from pinproof.kinds import JEV, KINDS, owner_of
+from pinproof.models.own import own_model
+from pinproof.progress import say
 from pinproof.runtime.process import free_port
-from pinproof.session.stage import Stage
+from pinproof.spec.line import LaunchLine
+from pinproof.spec.options import Options
+from pinproof.spec.resolve import resolve
 from pinproof.targets.engine import Engine
 from pinproof.targets.launch import Launch
+from pinproof.targets.resources import Resources
 from pinproof.targets.subjects import Ik, Jev
 
-_PORTS = {"llama": 8080, "jev": 8153, "ik": 8154}
 
-
-def start(stage: Stage, subject: str, port: int = 0, context: int = 4096) -> Endpoint:
+def start(
+    resources: Resources, subject: str, port: int = 0, context: int = 4096, line: LaunchLine | None = None
+) -> Endpoint:
     """Start a server that the caller must remove."""
-    target = stage.targets.get(subject)
+    target, host = resources.targets.get(subject), resources.host
     if target is None or target.attached:
-        raise BadInput(f"no pin here can be started as {subject}; pass --{'ik' if subject == 'ik' else 'llama'} PIN")
-    model = stage.context.model(None, default="hybrid" if isinstance(target, Ik) else "attention")
+        raise BadInput(f"no pin here can be started as {subject}; pass --{owner_of(subject)} PIN")
+    if line and not (host.own_model or line.model_is_here):
+        raise BadInput(f"your launch line names {line.model}, which is not here; name the model with --model")
+    named = own_model(line.model) if line and line.model and not host.own_model else None
+    model = host.own_model or named or host.model(None, default="hybrid" if isinstance(target, Ik) else "attention")
     if isinstance(target, Engine):
-        return target.start(Launch(model, context=context), port)
+        launch = target.launch_under(line, model) if line else Launch(model, context=context)
+        if launch.line and launch.line.replaced:
+            say(f"replaced in your launch line: {', '.join(launch.line.replaced)}")
+        return target.start(launch, port)
     if isinstance(target, Jev):
-        return target.start_proxy(model, port=port, api_key=os.environ.get("JEV_API_KEY", ""))
+        return target.start_proxy(model, port=port, api_key=os.environ.get(JEV.key_variable, ""))
     assert isinstance(target, Ik)
     return target.start(model, port=port)
 
 
 def run(values: argparse.Namespace) -> int:
-    port = free_port(_PORTS[values.subject] if values.port is None else values.port)  # before a long build, not after
-    with closing((stage := stage_for(values)).context):
-        endpoint = start(stage, values.subject, port)
+    options, subject = Options.among(vars(values)), values.subject
+    port = free_port(KINDS[subject].port if values.port is None else values.port)  # before a long build, not after
+    with closing(Resources(resolve(options))) as resources:
+        is_server = isinstance(resources.targets.get(subject), Engine)
+        if options.server_args and not is_server:
+            raise BadInput(f"--server-args is a line of llama-server, and {subject} is not one")
+        endpoint = start(resources, subject, port, line=resources.spec.line if is_server else None)
         try:
             with suppress(KeyboardInterrupt):
-                print(f"{values.subject} is listening on {endpoint.url}; Ctrl-C ends it", flush=True)
+                print(f"{subject} is listening on {endpoint.url}; Ctrl-C ends it", flush=True)
                 while True:
                     time.sleep(1)
                     endpoint.raise_if_dead("service")

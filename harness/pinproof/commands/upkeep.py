@@ -1,4 +1,4 @@
-"""The small commands: init, builds, model and clean."""
+"""The small commands: builds, model and clean."""
 
 import argparse
 import shutil
@@ -7,9 +7,8 @@ from pathlib import Path
 
 from docker.errors import DockerException
 
-from pinproof import resources
+from pinproof.devices import CPU
 from pinproof.errors import HOLDS, BadInput, CannotVerify
-from pinproof.files import write_text
 from pinproof.models.own import own_model
 from pinproof.pins import conda, release
 from pinproof.pins.cache import cache_root, unused
@@ -20,34 +19,13 @@ from pinproof.runtime.images import IMAGE_LABEL
 
 # Only these are ours: PINPROOF_CACHE may name a folder that holds other things.
 _KINDS = ("builds", "sources", "work", "models", "tools", "bindings", "subjects", "checksums", "bisections", "conda")
-_SETTINGS = """
-# A pin is a build number (9222, b9222), crate:VERSION, bin:PATH, src:PATH[@REV], image:REF or url:URL.
-# To hold it to a checksum too: llama = { pin = "9222", sha256 = "..." }
-# Delete the ik line if you do not use ik_llama.cpp: its first build takes about 15 minutes.
-
-# Your own stack. Paths start from this file's folder.
-# model = "models/mine.gguf"            # or "hf:REPO[:FILE]"; without it, the probe models
-# draft_model = "models/small.gguf"
-# traces = "traces"                     # what `pinproof record` stored
-# client = "my_package.cpu:LlamaCppCPU"
-# server_args = "-c 8192 -fa on"        # `pinproof diff` says whether the new build takes it
-# jev = "url:http://127.0.0.1:8153"     # your /v1/systemone server, in place of our proxy
-
-"""
-
-
-def init(values: argparse.Namespace) -> int:
-    path = Path("pins.toml")
-    if path.exists() or path.is_symlink():
-        raise BadInput("pins.toml exists already, and was left as it is")
-    pins, comment, cuda = resources.PINS.read_text(encoding="utf-8").partition("# Pins that differ")
-    write_text(path, pins.rstrip() + "\n" + _SETTINGS + comment + cuda)
-    print("wrote pins.toml; `pinproof doctor` says what this machine lacks, and `pinproof check` verifies the pins")
-    return HOLDS
 
 
 def builds(values: argparse.Namespace) -> int:
-    numbers = {*conda.published_builds(values.device), *(release.tagged_builds() if values.releases else ())}
+    numbers = {
+        *conda.published_builds(values.device or CPU.name),
+        *(release.tagged_builds() if values.releases else ()),
+    }
     print("\n".join(map(str, sorted(numbers))))
     return HOLDS
 

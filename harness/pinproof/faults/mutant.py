@@ -4,11 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pinproof.errors import CannotVerify
-from pinproof.relay import Request, Response
+from pinproof.relay import Behaviour, Request, Response
+from pinproof.runtime.instance import Command
 
 Forward = Callable[[Request], Response]
 Middleware = Callable[[Request, Forward], Response | None]
 GLUE = "wrapper_common.cpp"
+
+
+class Die(Exception):
+    """Raised by a middleware, it ends the real server."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,21 @@ class Mutant:
     catchers: dict[str, str]
     edits: tuple[Edit, ...] = ()
     middleware: Callable[[], Middleware] | None = None  # made anew for each server
+    relaunch: Callable[[Command], Command] | None = None  # changes how the server is started
+    blunt: bool = False  # it breaks every request, so no check that sends one may pass
+
+    def behaviour(self, forward: Forward, kill: Callable[[], None]) -> Behaviour:
+        assert self.middleware
+        middleware = self.middleware()
+
+        def behave(request: Request) -> Response | None:
+            try:
+                return middleware(request, forward)
+            except Die:
+                kill()
+                return None
+
+        return behave
 
     def edit(self, file: str, text: str) -> str:
         for edit in self.edits:

@@ -103,6 +103,11 @@ def _compare_logprobs(actual: Prediction, reference: Prediction, start: int, cou
     worst = 0.0
     steps = zip(actual.candidates[:count], reference.candidates[start:], strict=False)
     for index, (got, expected) in enumerate(steps, start):
+        best = next(iter(expected), None)
+        if got and best is not None and best not in got and expected[best] - min(expected.values()) > 2 * tolerance:
+            raise Violation(
+                f"at token {index} the candidates lack {best}, which {reference.source} has as the likeliest"
+            )
         # The likeliest three: further down, real models' logprobs are much noisier.
         for token in [token for token in list(expected)[:3] if token in got]:
             gap = abs(got[token] - expected[token])

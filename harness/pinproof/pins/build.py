@@ -17,6 +17,7 @@ class Build:
     libraries: tuple[Path, ...] = ()  # folders for the loader
     mounts: tuple[Path, ...] = ()  # what a container must see
     in_container: bool = True  # false for a script, which needs the host's interpreter
+    other_checksums: tuple[str, ...] = ()  # that a pin may give too, as they settle the same files
 
     @property
     def has_c_api(self) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pinproof.devices import CPU
 from pinproof.errors import CannotVerify, PinproofError
 from pinproof.files import write_json
 from pinproof.pins.build import Build
@@ -25,7 +26,7 @@ def _gateway() -> Any:
     return rattler.Gateway(cache_dir=cache_root() / "conda" / "index")
 
 
-def published_builds(device: str = "cpu") -> list[int]:
+def published_builds(device: str = CPU.name) -> list[int]:
     """The llama.cpp builds on conda-forge, oldest first. With no network, the list as it was last seen."""
     remembered = cache_root() / "conda" / f"published-{device}.json"
     try:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pinproof.devices import CUDA, DEVICES
 from pinproof.errors import BadInput, BindingBroken
 from pinproof.pins import conda
 from pinproof.pins.build import Build
@@ -38,7 +39,8 @@ def install_crate(pin: Pin, device: str, edit_glue: Callable[[str], str] | None 
     tree = crate.path / "crate" / "ik_llama.cpp"
     glue = (crate.path / "crate" / "wrapper_common.cpp").read_text()
     glue = edit_glue(glue) if edit_glue else glue
-    options = [*_OPTIONS, *(["-DGGML_NCCL=OFF"] if device == "cuda" else []), *cmake_options(device)]
+    on_cuda = DEVICES[device] is CUDA
+    options = [*_OPTIONS, *(["-DGGML_NCCL=OFF"] if on_cuda else []), *cmake_options(device)]
 
     def make(prefix: Path) -> None:
         engine = _engine(crate, options)
@@ -51,7 +53,7 @@ def install_crate(pin: Pin, device: str, edit_glue: Callable[[str], str] | None 
         flags = ["-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-DLLAMA_RS_BUILD_COMMON", "-Wl,--no-undefined"]
         others = sorted(path for path in engine.glob("*.a") if path.name not in _ARCHIVES)
         archives = ["-Wl,--start-group", *(engine / name for name in _ARCHIVES), *others, "-Wl,--end-group"]
-        system = ["-pthread", "-ldl", *(_cuda_libraries() if device == "cuda" else [])]
+        system = ["-pthread", "-ldl", *(_cuda_libraries() if on_cuda else [])]
         command = [*compiler("CXX"), *flags, *includes, "wrapper_common.cpp", *archives, *system]
         try:
             run_tool(f"compiling the glue of {pin}", [*command, "-o", "lib/libllama.so"], prefix)

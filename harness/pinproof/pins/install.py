@@ -1,6 +1,8 @@
 """Any pin to its build."""
 
+from pinproof.devices import CPU
 from pinproof.errors import BadInput, CannotVerify
+from pinproof.kinds import KINDS
 from pinproof.pins import conda, release
 from pinproof.pins.build import Build
 from pinproof.pins.crate import install_crate
@@ -8,21 +10,19 @@ from pinproof.pins.local import local_binary
 from pinproof.pins.pin import Pin
 from pinproof.pins.source import install_source
 
-PIN_KINDS = {
-    "llama": ("build", "bin", "src", "image", "url"),
-    "ik": ("crate", "bin", "src", "image", "url"),
-    "jev": ("url",),
-}
+PIN_KINDS = {name: kind.pins for name, kind in KINDS.items()}
 
 
 def check_kind(target: str, pin: Pin) -> Pin:
     if pin.kind not in PIN_KINDS[target]:
         kinds = ", ".join("a build number" if kind == "build" else f"{kind}:" for kind in PIN_KINDS[target])
         raise BadInput(f"bad pin {pin} for {target}, which takes {kinds}")
+    if pin.sha256 and pin.kind == "url":
+        raise BadInput(f"{pin} cannot be held to a sha256: a running server's files cannot be seen")
     return pin
 
 
-def install(pin: Pin, device: str = "cpu") -> Build:
+def install(pin: Pin, device: str = CPU.name) -> Build:
     match pin.kind:
         case "build":
             build = _published(pin, device)
@@ -32,9 +32,15 @@ def install(pin: Pin, device: str = "cpu") -> Build:
             build = install_source(pin, device)
         case "bin":
             build = local_binary(pin)
-        case _:
+        case _:  # an image's checksum is known only to a Docker engine
             return Build(pin, identity=str(pin), origin="attached" if pin.kind == "url" else "image")
-    if pin.sha256 and pin.sha256 != build.checksum:
+    return verified(build)
+
+
+def verified(build: Build) -> Build:
+    """The build, if it has the checksum that its pin asks for."""
+    pin = build.pin
+    if pin.sha256 and pin.sha256 not in (build.checksum, *build.other_checksums):
         raise CannotVerify(f"{pin} ({build.origin}) has the checksum {build.checksum}, but {pin.sha256} is pinned")
     return build
 

@@ -2,12 +2,17 @@
 
 import json
 import os
+import re
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from pinproof.errors import BadInput
 from pinproof.pins.build import Build
 from pinproof.pins.cache import digest, sha256_of
 from pinproof.pins.pin import Pin
+
+_OF_THE_ENGINE = re.compile(r"lib(llama|ggml|mtmd)")
 
 
 def local_binary(pin: Pin) -> Build:
@@ -28,11 +33,26 @@ def local_binary(pin: Pin) -> Build:
     folders = tuple(folder for folder in (server.parent, root / "lib") if any(folder.glob("libllama.so*")))
     patterns = ("libllama*.so*", "libggml*.so*")
     engine = sorted({path.resolve() for folder in folders for name in patterns for path in folder.glob(name)})
-    identity = _conda_version(root, [server, *engine]) or f"bin:{digest(checksum, *map(sha256_of, engine))[:12]}"
+    whole, packaged = digest(checksum, *map(sha256_of, engine)), _conda_version(root, [server, *engine])
+    identity = packaged or f"bin:{whole[:12]}"
+    # The program's own checksum will do only where a package vouches for the libraries.
+    others = (checksum,) if packaged else ()
+    if companions := _other_libraries(server, folders, engine):
+        whole = digest(whole, *map(sha256_of, companions))
     # A folder such as /usr/lib must not be mounted over the container's own; the loader's needs are mounted singly.
     shared = root in (Path("/"), Path("/usr"), Path("/usr/local"))
     mounts = (server, *engine) if shared else tuple(dict.fromkeys([server.parent, *folders]))
-    return Build(pin, identity, checksum, "local binary", root, server, folders, mounts)
+    checksum = whole if engine or companions else checksum
+    return Build(pin, identity, checksum, "local binary", root, server, folders, mounts, other_checksums=others)
+
+
+def _other_libraries(server: Path, folders: tuple[Path, ...], counted: list[Path]) -> list[Path]:
+    """What else of llama.cpp the program loads: from its folders, or through its run path."""
+    found = [path for folder in (server.parent, *folders) for path in folder.glob("lib*.so*")]
+    with suppress(OSError):
+        listing = subprocess.run(["ldd", server], capture_output=True, text=True, env={"PATH": os.defpath}).stdout
+        found += map(Path, re.findall(r"=> (/.+) \(0x", listing))
+    return sorted({path.resolve() for path in found if _OF_THE_ENGINE.match(path.name) and path.exists()} - {*counted})
 
 
 def _conda_version(prefix: Path, files: list[Path]) -> str | None:

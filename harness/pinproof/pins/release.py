@@ -12,15 +12,13 @@ from typing import Any
 
 import httpx
 
+from pinproof.devices import DEVICES, Device
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.pins.build import Build
 from pinproof.pins.cache import cache_root, cached, is_cached, sha256_of
 from pinproof.pins.pin import Pin
 from pinproof.pins.source import build_tree, collect, git, prefix_build
 from pinproof.progress import Ticker
-
-CUDA_LABEL = "cuda-12.8"
-_CUDA_ARCHIVE_GLIBC = (2, 39)  # upstream makes them on Ubuntu 24.04
 
 
 class NotPublished(BadInput):
@@ -45,7 +43,9 @@ def install_release(pin: Pin, device: str) -> Build:
     # The binary archives hold no headers, so the source is needed either way.
     source = cached(f"sources/llama-{tag}", lambda folder: _fetch([f"archive/refs/tags/{tag}.tar.gz"], folder))
     tree = next(source.path.glob("*/CMakeLists.txt"), source.path / "CMakeLists.txt").parent
-    entry = cached(f"builds/release-{tag}-{device}", lambda prefix: _install_binaries(tag, device, tree, prefix))
+    entry = cached(
+        f"builds/release-{tag}-{device}", lambda prefix: _install_binaries(tag, DEVICES[device], tree, prefix)
+    )
     facts = entry.facts or source.facts
     if entry.facts:
         return prefix_build(pin, entry.path, pin.value, facts["sha256"], f"release {facts['file']}")
@@ -54,18 +54,18 @@ def install_release(pin: Pin, device: str) -> Build:
     return prefix_build(pin, built.root, pin.value, facts["sha256"], f"release source {facts['file']}")
 
 
-def _install_binaries(tag: str, device: str, tree: Path, prefix: Path) -> dict[str, Any]:
+def _install_binaries(tag: str, device: Device, tree: Path, prefix: Path) -> dict[str, Any]:
     """No facts means that this release has no archive for this machine, and is to be built from source."""
     machine = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-    name = f"llama-{tag}-bin-ubuntu-{f'{CUDA_LABEL}-' if device == 'cuda' else ''}{machine}"
-    if device == "cuda" and tuple(map(int, re.findall(r"\d+", platform.libc_ver()[1]))) < _CUDA_ARCHIVE_GLIBC:
+    name = f"llama-{tag}-bin-ubuntu-{device.archive_label}{machine}"
+    if tuple(map(int, re.findall(r"\d+", platform.libc_ver()[1]))) < device.archive_glibc:
         return {}
     with tempfile.TemporaryDirectory(dir=cache_root(), prefix=".unpack-") as scratch:
         unpacked = Path(scratch)
         try:
             facts = _fetch([f"releases/download/{tag}/{name}{ending}" for ending in (".tar.gz", ".zip")], unpacked)
-            if device == "cuda":
-                _fetch([f"releases/download/{tag}/cudart-{name}.tar.gz"], unpacked)
+            if device.runtime_archive:
+                _fetch([f"releases/download/{tag}/{device.runtime_archive}{name}.tar.gz"], unpacked)
         except NotPublished as absent:
             if absent.__cause__:  # not an answer from upstream, so nothing to remember
                 raise

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pinproof import reaper
+from pinproof.devices import CUDA, DEVICES
 from pinproof.errors import CannotVerify
 from pinproof.progress import Ticker
 
@@ -66,8 +67,9 @@ def run_tool(job: str, argv: Sequence[object], cwd: Path, environment: Mapping[s
 def cmake_options(device: str) -> list[str]:
     """Portable rather than native, as published builds are: a cache or a Docker host may have another CPU."""
     options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=OFF", "-DLLAMA_CURL=OFF", "-DLLAMA_BUILD_TESTS=OFF"]
-    if device == "cuda":
-        options += ["-DGGML_CUDA=ON", f"-DCMAKE_CUDA_ARCHITECTURES={os.environ.get('CUDAARCHS', 'native')}"]
+    options += DEVICES[device].cmake_options
+    if DEVICES[device] is CUDA:
+        options += [f"-DCMAKE_CUDA_ARCHITECTURES={os.environ.get('CUDAARCHS', 'native')}"]
     return options + shlex.split(os.environ.get("PINPROOF_CMAKE_ARGS", ""))
 
 
@@ -75,7 +77,8 @@ def cmake_build(job: str, source: Path, folder: Path, options: Sequence[str], ta
     import cmake
     import ninja
 
-    for variable in ["CC", "CXX", *(["CUDACXX"] if "-DGGML_CUDA=ON" in options else [])]:
+    own = [each.compiler for each in DEVICES.values() if each.compiler and set(each.cmake_options) <= set(options)]
+    for variable in ["CC", "CXX", *own]:
         compiler(variable)
     program = Path(cmake.CMAKE_BIN_DIR) / "cmake"
     generator = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR) / 'ninja'}"]

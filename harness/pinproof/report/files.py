@@ -1,40 +1,34 @@
-"""Writes a report in the formats that were asked for."""
+"""Writes a verdict in the formats that were asked for."""
 
-import os
-from typing import Any
+from collections.abc import Callable
 
-from pinproof.errors import BadInput
 from pinproof.files import user_path, write_json, write_text
 from pinproof.report import html, junit, markdown
-from pinproof.report.results import Json
-
-_RENDERERS: dict[str, dict[str, Any]] = {
-    "check": {"junit": junit.check_junit, "markdown": markdown.check_markdown, "html": html.check_html},
-    "diff": {"junit": junit.diff_junit, "markdown": markdown.diff_markdown, "html": html.diff_html},
-}
+from pinproof.report.documents import to_json
+from pinproof.spec.model import ReportFiles
+from pinproof.verdicts.records import Json
+from pinproof.verdicts.verdict import Verdict
 
 
-def check_writable(values: Any) -> None:
-    """Before a long run, not after it."""
-    for name in ("json", "junit", "markdown", "html"):
-        if given := getattr(values, name, None):
-            path = user_path(given)
-            folder = next(parent for parent in path.parents if parent.exists())
-            if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
-                raise BadInput(f"--{name}: cannot write {path}" + (": it is a folder" if path.is_dir() else ""))
-
-
-def publish(text: str, report: Json, values: Any) -> None:
+def publish(text: str, report: Verdict | Json, files: ReportFiles) -> None:
     """Neither a closed pipe nor a full disk may cost both the files and the printed verdict."""
     try:
-        write_reports(report, values)
+        write_reports(report, files)
     finally:
         print(text)
 
 
-def write_reports(report: Json, values: Any) -> None:
-    if values.json:
-        write_json(user_path(values.json), report)
-    for name, render in _RENDERERS.get(report["kind"], {}).items():
-        if path := getattr(values, name, None):
-            write_text(user_path(path), render(report))
+def write_reports(report: Verdict | Json, files: ReportFiles) -> None:
+    """A command with no verdict on checks has only its JSON."""
+    if files.json:
+        write_json(user_path(files.json), to_json(report) if isinstance(report, Verdict) else report)
+    if isinstance(report, Verdict) or report["kind"] in ("check", "diff"):
+        is_diff = report.old is not None if isinstance(report, Verdict) else report["kind"] == "diff"
+        formats: list[tuple[str | None, Callable[[Verdict | Json], str]]] = [
+            (files.junit, junit.check_junit),
+            (files.markdown, markdown.diff_markdown if is_diff else markdown.check_markdown),
+            (files.html, html.diff_html if is_diff else html.check_html),
+        ]
+        for path, render in formats:
+            if path:
+                write_text(user_path(path), render(report))

@@ -1,26 +1,27 @@
 """Reports as one HTML page with no script and nothing to fetch."""
 
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from pinproof.models import vocabulary
-from pinproof.report.changes import sections
+from pinproof.report.documents import as_verdict
 from pinproof.report.provenance import provenance
-from pinproof.report.results import Json, label_of, raw_outcome, script_of, summary_of
-from pinproof.report.terminal import check_headline
+from pinproof.report.script import script
+from pinproof.report.sections import notes, sections, verdict_line
 from pinproof.report.text import printable
+from pinproof.verdicts.records import CheckResult, Json, Report
+from pinproof.verdicts.verdict import HARMS, Standing, Verdict, worst
 
 _WIDTH, _HEIGHT, _MARGIN = 440, 190, 42
 
 
-def _token_columns(check: Json) -> list[Json]:
-    diff = check.get("evidence", {}).get("token_diff")
+def _token_columns(check: CheckResult) -> list[Json]:
+    diff = check.evidence.get("token_diff")
     if not diff:
         return []
-    models = check.get("reproduction", {}).get("models", ())
-    readable = bool(models) and all(model["probe"] for model in models)
+    models = check.reproduction.models if check.reproduction else []
+    readable = bool(models) and all(model.probe for model in models)
 
     def show(tokens: list[int], index: int) -> str:
         if index >= len(tokens):
@@ -57,50 +58,46 @@ def _plot(title: str, trace: list[list[int]]) -> Json:
     return {"title": title, "top": top, "steps": len(trace), "lines": {"prompt": line(0), "cached": line(1)}}
 
 
-def _page(
-    reports: list[Json], verdict: str, status: int, reasons: list[str], changes: Any, detailed: list[Json]
-) -> str:
-    columns = [{check["id"]: check for check in report["checks"]} for report in reports]
-    ids = dict.fromkeys(check["id"] for report in reports for check in report["checks"])
-    rows = [{"id": each, "cells": [column.get(each) for column in columns]} for each in ids]
-    for row in rows:
-        row["notable"] = any(cell and cell["outcome"] != "passed" for cell in row["cells"])
+def _page(reports: list[Report], last: Verdict, title: str, status: int) -> str:
+    columns = [{check.id: check for check in report.checks} for report in reports]
+    cells = {each: [column.get(each) for column in columns] for report in columns for each in report}
+    rows = [
+        {"id": each, "cells": row, "notable": any(cell and cell.outcome != "passed" for cell in row)}
+        for each, row in cells.items()
+    ]
     plots = [
-        _plot(f"{label_of(report)}: {check['id'].partition('::')[2]}", trace)
+        _plot(f"{report.title}: {check.id.partition('::')[2]}", trace)
         for report in reports[-2:]
-        for check in report["checks"]
-        if (trace := check.get("evidence", {}).get("cache_trace"))
+        for check in report.checks
+        if (trace := check.evidence.get("cache_trace"))
     ]
     environment = jinja2.Environment(autoescape=True, finalize=printable, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8"))
-    helpers = {"label_of": label_of, "provenance": provenance, "summary_of": summary_of, "script_of": script_of}
+    failures = last.that(*HARMS, Standing.UNLISTED) + last.that(Standing.ACCEPTED, Standing.KNOWN)
     return template.render(
         reports=reports,
-        verdict=verdict,
+        verdict=title,
         status=status,
-        reasons=reasons,
-        changes=changes,
-        detailed=detailed,
+        reasons=notes(last),
+        changes=sections(last),
+        detailed=[finding.check for finding in failures],
         rows=rows,
         plots=plots,
         token_columns=_token_columns,
         size=(_WIDTH, _HEIGHT, _MARGIN),
-        **helpers,
+        provenance=provenance,
+        script=script,
     )
 
 
-def check_html(*reports: Json) -> str:
+def check_html(*given: Verdict | Json) -> str:
     """One report, or a matrix of several."""
-    last = reports[-1]
-    verdict = check_headline(last) if len(reports) == 1 else f"{len(reports)} builds"
-    detailed = [check for check in last["checks"] if raw_outcome(check) == "failed"]
-    detailed.sort(key=lambda check: check["outcome"] == "known")
-    status = max(report["exit_status"] for report in reports)
-    return _page(list(reports), verdict, status, last["reasons"], [], detailed)
+    verdicts = list(map(as_verdict, given))
+    title = verdict_line(verdicts[0]) if len(verdicts) == 1 else f"{len(verdicts)} builds"
+    return _page([verdict.new for verdict in verdicts], verdicts[-1], title, worst(verdicts))
 
 
-def diff_html(diff: Json) -> str:
-    detailed = diff["regressed"] + diff["new_failures"]
-    return _page(
-        [diff["old"], diff["new"]], diff["verdict"], diff["exit_status"], diff["reasons"], sections(diff), detailed
-    )
+def diff_html(given: Verdict | Json) -> str:
+    verdict = as_verdict(given)
+    reports = [report for report in (verdict.old, verdict.new) if report]
+    return _page(reports, verdict, verdict_line(verdict), verdict.status)

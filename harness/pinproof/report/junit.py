@@ -1,56 +1,64 @@
-"""Reports as JUnit XML."""
+"""Reports as JUnit XML. It is red exactly where the verdict is."""
 
+from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from pinproof.report.changes import speed_text
+from pinproof.errors import FAILED, UNVERIFIED
+from pinproof.report.documents import as_verdict
 from pinproof.report.provenance import provenance
-from pinproof.report.results import Json, summary_of
+from pinproof.report.sections import speed_text
 from pinproof.report.text import printable
+from pinproof.symptoms import headline
+from pinproof.verdicts.records import Json
+from pinproof.verdicts.verdict import Finding, Standing, Verdict
 
-_TAGS = {"failed": "failure", "error": "error", "known": "skipped", "unsupported": "skipped"}
+_WORDS = {Standing.CARRIED: "known", Standing.UNLISTED: "failing on both builds", Standing.UNJUDGED: "error"}
 
 
-def _extra(name: str, outcome: str, message: str) -> Json:
-    return {"id": name, "promise": "run", "target": "pinproof", "outcome": outcome, "message": message}
+@dataclass(frozen=True)
+class _Case:
+    name: str
+    tag: str  # failure, error, skipped, or none
+    summary: str
+    text: str = ""
+    group: str = "pinproof.run"
+    seconds: float = 0
 
 
-def _document(checks: list[Json], reasons: list[str], facts: list[tuple[str, str]]) -> str:
-    if reasons:  # a CI system that reads only this file must not see green
-        checks = [*checks, _extra("everything was verified", "error", "\n".join(reasons))]
+def _case(finding: Finding) -> _Case:
+    check = finding.unjudged.check
+    tag = {FAILED: "failure", UNVERIFIED: "error"}.get(finding.status, "" if check.seen == "passed" else "skipped")
+    word = _WORDS.get(finding.standing, finding.standing.name.lower())
+    word += "" if finding.relied_on else ", outside what you rely on"
+    word += f" ({finding.entry.reason})" if finding.entry and finding.entry.own else ""
+    text = check.message or check.said
+    return _Case(check.id, tag, f"{word}: {check.said}", text, f"{check.target}.{check.promise}", check.seconds)
+
+
+def check_junit(given: Verdict | Json) -> str:
+    verdict = as_verdict(given)
+    cases = list(map(_case, verdict.findings))
+    for timed in verdict.speed or ():
+        tag = "failure" if timed.slower or timed.broken else "" if timed.decided else "skipped"
+        cases.append(_Case(f"speed: {timed.name}", tag, speed_text(timed)))
+    if verdict.reasons:  # a CI system that reads only this file must not see green
+        cases.append(_Case("everything was verified", "error", verdict.reasons[0], "\n".join(verdict.reasons)))
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="pinproof", tests=str(len(checks)))
+    suite = ElementTree.SubElement(root, "testsuite", name="pinproof", tests=str(len(cases)))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        suite.set(attribute, str(sum(_TAGS.get(check["outcome"]) == tag for check in checks)))
+        suite.set(attribute, str(sum(case.tag == tag for case in cases)))
     properties = ElementTree.SubElement(suite, "properties")
-    for key, value in facts:
-        ElementTree.SubElement(properties, "property", name=printable(key), value=printable(value))
-    for check in checks:
-        group = printable(f"{check['target']}.{check['promise']}")
-        case = ElementTree.SubElement(suite, "testcase", classname=group, name=printable(check["id"]))
-        case.set("time", str(check.get("seconds", 0)))
-        if check["outcome"] in _TAGS:
-            summary = printable(f"{check['outcome']}: {summary_of(check)}".splitlines()[0])
-            ElementTree.SubElement(case, _TAGS[check["outcome"]], message=summary).text = printable(
-                check.get("message", "")
-            )
+    for side, report in {"old ": verdict.old, "new ": verdict.new}.items() if verdict.old else [("", verdict.new)]:
+        for key, value in provenance(report):
+            ElementTree.SubElement(properties, "property", name=printable(side + key), value=printable(value))
+    for case in cases:
+        names = {"classname": printable(case.group), "name": printable(case.name), "time": str(case.seconds)}
+        element = ElementTree.SubElement(suite, "testcase", names)
+        if case.tag:
+            detail = ElementTree.SubElement(element, case.tag, message=printable(headline(case.summary)))
+            detail.text = printable(case.text or case.summary)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def check_junit(report: Json) -> str:
-    return _document(report["checks"], report["reasons"], provenance(report))
-
-
-def diff_junit(diff: Json) -> str:
-    """The new build's checks. A regression fails even if it is known; a failure on both builds does not."""
-    outcomes = dict.fromkeys(diff["failing_on_both"], "known") | {check["id"]: "failed" for check in diff["regressed"]}
-    checks = [check | {"outcome": outcomes.get(check["id"], check["outcome"])} for check in diff["new"]["checks"]]
-    for case in diff["speed"] or ():
-        outcome = "failed" if case["slower"] else "passed" if case.get("decided") else "unsupported"
-        checks.append(_extra(f"speed: {case['name']}", outcome, speed_text(case)))
-    if launch := diff["server_args"]:
-        checks.append(
-            _extra("launch line", "passed" if launch["new"]["accepted"] else "failed", launch["new"]["message"])
-        )
-    facts = [(f"{side} {key}", value) for side in ("old", "new") for key, value in provenance(diff[side])]
-    return _document(checks, diff["reasons"], facts)
+diff_junit = check_junit

@@ -1,13 +1,18 @@
 """Reports as Markdown that fits a pull request comment."""
 
-from pinproof.report.changes import sections
+from collections.abc import Sequence
+
+from pinproof.report.documents import as_verdict
 from pinproof.report.provenance import provenance
-from pinproof.report.results import Json, label_of, script_of, summary_of
-from pinproof.report.terminal import check_headline, grouped, promise_rows
+from pinproof.report.script import script
+from pinproof.report.sections import Section, by_cause, notes, sections, verdict_line
+from pinproof.report.terminal import grouped, promise_rows
 from pinproof.report.text import code_block, code_span
+from pinproof.verdicts.records import Json, Report
+from pinproof.verdicts.verdict import HARMS, Finding, Verdict
 
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters
-_LONGEST_SCRIPT = 6000
+_LONGEST_SCRIPT = 7500
 
 
 def table(rows: list[list[str]]) -> str:
@@ -18,14 +23,18 @@ def _folded(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def _reproduction(check: Json) -> list[str]:
-    script = script_of(check["reproduction"], summary_of(check)) if "reproduction" in check else ""
-    if not script or len(script) > _LONGEST_SCRIPT:
-        return []
-    return [_folded("Reproduction", f"{code_span(check['id'])}\n\n{code_block(script, 'sh')}")]
+def _reproductions(findings: Sequence[Finding]) -> list[str]:
+    """One for each cause."""
+    checks = [group[0].check for group in by_cause(findings)]
+    scripts = {check.id: script(check.reproduction, check.said) for check in checks if check.reproduction}
+    return [
+        _folded("Reproduction", f"{code_span(check)}\n\n{code_block(text, 'sh')}")
+        for check, text in scripts.items()
+        if len(text) <= _LONGEST_SCRIPT
+    ]
 
 
-def _provenance(report: Json) -> str:
+def _provenance(report: Report) -> str:
     lines = "\n".join(f"{key}: {value}" for key, value in provenance(report))
     return _folded("Pins, checksums, flags, models and hardware", code_block(lines[:9000]))
 
@@ -43,33 +52,41 @@ def _fit(lead: list[str], body: list[str], tail: list[str]) -> str:
     return "\n\n".join(lead + kept + tail) + "\n"
 
 
-def _lead(verdict: str, reasons: list[str]) -> list[str]:
-    word, _, rest = verdict.partition(": ")
-    return [f"## pinproof: {word}", code_span(rest), *([code_block("\n".join(reasons)[:3000])] if reasons else [])]
+def _lead(verdict: Verdict) -> list[str]:
+    (word, _, rest), said = verdict_line(verdict).partition(": "), notes(verdict)
+    return [f"## pinproof: {word}", code_span(rest), *([code_block("\n".join(said)[:3000])] if said else [])]
 
 
-def check_markdown(report: Json) -> str:
-    heading, *rows = promise_rows(report)
-    lead = _lead(check_headline(report), report["reasons"])
+def _section(section: Section) -> list[str]:
+    if any(detail for _, detail in section.entries):
+        parts = [
+            f"{code_span(name)}\n\n{code_block(detail)}" if detail else code_span(name)
+            for name, detail in section.entries
+        ]
+    else:
+        parts = ["\n".join(f"- {code_span(name[:3000])}" for name, _ in section.entries)]
+    return [_folded(section.heading, "\n\n".join(parts))] if section.folded else [f"### {section.heading}", *parts]
+
+
+def check_markdown(given: Verdict | Json) -> str:
+    verdict = as_verdict(given)
+    (heading, *rows), lead = promise_rows(verdict.new), _lead(verdict)
     lead.append(table([list(map(code_span, heading)), *([code_span(name), *cells] for name, *cells in rows)]))
-    failed = [check for check in report["checks"] if check["outcome"] == "failed"]
-    body = [f"**Failed** {code_span(check['id'])}\n\n{code_block(check.get('message', ''))}" for check in failed]
+    failed = sorted(verdict.that(*HARMS), key=lambda each: not each.relied_on)
+    body = [
+        f"**Failed{'' if each.relied_on else ', outside what you rely on'}** {code_span(each.check.id)}"
+        f"\n\n{code_block(each.check.message)}"
+        for each in failed
+    ]
     for outcome in ("error", "known", "unsupported"):
-        causes = [f"{len(group)} x {cause}" for cause, group in grouped(report["checks"], outcome).items()]
+        causes = [f"{len(group)} x {cause}" for cause, group in grouped(verdict.new.checks, outcome).items()]
         body += [f"**{outcome.title()}**\n\n{code_block(chr(10).join(causes)[:8000])}"] if causes else []
-    return _fit(lead, body + [part for check in failed for part in _reproduction(check)], [_provenance(report)])
+    body += [part for section in sections(verdict) for part in _section(section)]
+    return _fit(lead, body + _reproductions(failed), [_provenance(verdict.new)])
 
 
-def diff_markdown(diff: Json) -> str:
-    body = []
-    for title, entries in sections(diff):
-        body.append(f"### {title} ({len(entries)})")
-        if any(detail for _, detail in entries):
-            body += [
-                f"{code_span(name)}\n\n{code_block(detail)}" if detail else code_span(name) for name, detail in entries
-            ]
-        else:
-            body.append("\n".join(f"- {code_span(name[:3000])}" for name, _ in entries))
-    body += [part for check in diff["regressed"] + diff["new_failures"] for part in _reproduction(check)]
-    tail = [f"{code_span(label_of(diff[side]))}\n\n{_provenance(diff[side])}" for side in ("old", "new")]
-    return _fit(_lead(diff["verdict"], diff["reasons"]), body, tail)
+def diff_markdown(given: Verdict | Json) -> str:
+    verdict = as_verdict(given)
+    body = [part for section in sections(verdict) for part in _section(section)]
+    tail = [f"{code_span(report.title)}\n\n{_provenance(report)}" for report in (verdict.old, verdict.new) if report]
+    return _fit(_lead(verdict), body + _reproductions(verdict.that(*HARMS, relied_on=True)), tail)

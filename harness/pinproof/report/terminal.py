@@ -1,29 +1,24 @@
 """Reports for a terminal."""
 
-import string
 import textwrap
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 
-from pinproof.report.changes import sections
-from pinproof.report.results import FOLDERS, OUTCOMES, VERDICTS, Json, label_of, summary_of
+from pinproof.report.documents import as_verdict
+from pinproof.report.sections import Section, by_cause, notes, sections, tally, verdict_line
 from pinproof.report.text import plural, printable
+from pinproof.resources import FOLDERS
+from pinproof.symptoms import headline
+from pinproof.verdicts.records import CheckResult, Json, Report
+from pinproof.verdicts.verdict import HARMS, Verdict
 
 
-def tally(checks: list[Json]) -> str:
-    counts = Counter(check["outcome"] for check in checks)
-    names = {"failed": "FAILED", "error": "ERROR"}
-    return ", ".join(f"{counts[each]} {names.get(each, each)}" for each in OUTCOMES if counts[each]) or "-"
-
-
-def promise_rows(report: Json) -> list[list[str]]:
+def promise_rows(report: Report) -> list[list[str]]:
     """The promise-by-target table, heading first."""
-    checks = report["checks"]
-    promises = dict.fromkeys([*FOLDERS, *(check["promise"] for check in checks)])
-    rows = [["promise", *(f"{each['name']} {each['pin']} ({each['runtime']})" for each in report["targets"])]]
-    for promise in promises:
-        if mine := [check for check in checks if check["promise"] == promise]:
-            cells = [tally([check for check in mine if check["target"] == each["name"]]) for each in report["targets"]]
-            rows.append([promise, *cells])
+    rows = [["promise", *(f"{each.name} {each.pin} ({each.runtime})" for each in report.targets)]]
+    for promise in dict.fromkeys([*FOLDERS, *(check.promise for check in report.checks)]):
+        if mine := [check for check in report.checks if check.promise == promise]:
+            rows.append([promise, *(tally([c for c in mine if c.target == each.name]) for each in report.targets)])
     return rows
 
 
@@ -32,17 +27,17 @@ def table(rows: list[list[str]]) -> str:
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def check_headline(report: Json) -> str:
-    partial = " (partial)" if report.get("partial") else ""
-    return f"{VERDICTS[report['exit_status']]}{partial}: {label_of(report)}: {tally(report['checks'])}"
+def check_headline(given: Verdict | Json) -> str:
+    return verdict_line(as_verdict(given))
 
 
-def grouped(checks: list[Json], outcome: str) -> dict[str, list[Json]]:
+def grouped(checks: Sequence[CheckResult], outcome: str) -> dict[str, list[CheckResult]]:
     """Checks with this outcome, by cause: one missing compiler is one message, not fifty."""
     groups = defaultdict(list)
     for check in checks:
-        if check["outcome"] == outcome:
-            groups[check["known"]["reason"] if "known" in check else summary_of(check)].append(check)
+        if check.outcome == outcome:
+            listed = check.known and ("accepted: " if check.known.own else "") + check.known.reason
+            groups[listed or check.said].append(check)
     return groups
 
 
@@ -50,67 +45,53 @@ def _indented(text: str) -> str:
     return textwrap.indent(text, "    ")
 
 
-def check_text(report: Json, details: bool = True) -> str:
-    checks, parts = report["checks"], []
+def _section_text(section: Section) -> str:
+    if section.folded:
+        return f"{section.heading}: in the JSON, Markdown and HTML reports"
+    lines = [f"{section.heading}:"]
+    for name, detail in section.entries:
+        lines += [f"  {name}", *([_indented(_indented(detail))] if detail else [])]
+    return "\n".join(lines)
+
+
+def _conclusion(verdict: Verdict) -> str:
+    return "\n".join([verdict_line(verdict), *(f"  {note}" for note in notes(verdict))])
+
+
+def check_text(given: Verdict | Json, details: bool = True) -> str:
+    verdict = as_verdict(given)
+    checks, parts = verdict.new.checks, []
     if details:
-        parts += [
-            f"FAILED {each['id']}\n{_indented(each.get('message', ''))}"
-            for each in checks
-            if each["outcome"] == "failed"
-        ]
-        for first, *rest in grouped(checks, "error").values():
-            more = f" and {len(rest)} more" if rest else ""
-            parts.append(f"ERROR {first['id']}{more}\n{_indented(first.get('message', ''))}")
+        for relied_on, word in ((True, "FAILED"), (False, "FAILED, outside what you rely on:")):
+            for first, *rest in by_cause(verdict.that(*HARMS, relied_on=relied_on)):
+                lines = [first.check.message or first.check.said, *(f"also: {each.check.id}" for each in rest)]
+                parts.append("\n".join([f"{word} {first.check.id}", *map(_indented, lines)]))
+        for error, *others in grouped(checks, "error").values():
+            more = f" and {len(others)} more" if others else ""
+            parts.append(f"ERROR {error.id}{more}\n{_indented(error.message)}")
     for outcome in ("known", "unsupported"):
         if groups := grouped(checks, outcome):
-            lines = [
-                f"{len(group):4} x {cause.splitlines()[0][:170] if cause else ''}" for cause, group in groups.items()
-            ]
+            lines = [f"{len(group):4} x {headline(cause)[:170]}" for cause, group in groups.items()]
             parts.append("\n".join([f"{outcome}:", *lines]))
-    if ties := sum(len(check.get("evidence", {}).get("rounding", ())) for check in checks):
+    if ties := sum(len(check.evidence.get("rounding", ())) for check in checks):
         parts.append(f"rounding: {plural(ties, 'near-tie')} went the other way")
-    parts += [_study_text(check["evidence"]["study"]) for check in checks if "study" in check.get("evidence", {})]
-    if timed := [(check["id"], check["evidence"]["speed"]) for check in checks if "speed" in check.get("evidence", {})]:
+    parts += [_study_text(check.evidence["study"]) for check in checks if "study" in check.evidence]
+    if timed := [(check.id, check.evidence["speed"]) for check in checks if "speed" in check.evidence]:
         rows = [[name, *(f"{key} {value:g}" for key, value in figures.items()), ""][:5] for name, figures in timed]
         parts.append(table(rows))
+    parts += map(_section_text, sections(verdict))
     if checks:
-        parts.append(table(promise_rows(report)))
-    parts.append("\n".join([check_headline(report), *(f"  {reason}" for reason in report["reasons"])]))
-    return printable("\n\n".join(parts))
+        parts.append(table(promise_rows(verdict.new)))
+    return printable("\n\n".join([*parts, _conclusion(verdict)]))
 
 
 def _study_text(study: Json) -> str:
     return "agreement study:\n" + _indented(table([[key, f"{value:g}"] for key, value in study.items()]))
 
 
-def selftest_text(report: Json) -> str:
-    """For each promise, a matrix with a row for each check and a lettered column for each mutant."""
-    parts = []
-    for promise in dict.fromkeys(mutant["promise"] for mutant in report["mutants"]):
-        columns = dict(
-            zip(string.ascii_letters, (m for m in report["mutants"] if m["promise"] == promise), strict=False)
-        )
-        lines = [f"{promise}:"]
-        lines += [
-            f"  {key} {each['name']}{'' if each['caught_by'] else ': NOT CAUGHT'}" for key, each in columns.items()
-        ]
-        lines.append(f"  {' '.join(columns)}")
-        for check in sorted({check for mutant in columns.values() for check in mutant["caught_by"]}):
-            marks = ("X" if check in mutant["caught_by"] else "." for mutant in columns.values())
-            lines.append(f"  {' '.join(marks)}  {check}")
-        parts.append("\n".join(lines))
-    if report["never_failed"]:
-        parts.append("\n  ".join(["no mutant fails:", *report["never_failed"]]))
-    caught = sum(bool(mutant["caught_by"]) for mutant in report["mutants"])
-    verdict = f"{VERDICTS[report['exit_status']]}: {caught} of {plural(len(report['mutants']), 'mutant')} caught"
-    return printable("\n\n".join([*parts, "\n  ".join([verdict, *report["reasons"]])]))
-
-
-def diff_text(diff: Json) -> str:
-    parts = ["\n".join([diff["verdict"], *(f"  {reason}" for reason in diff["reasons"])])]
-    for title, entries in sections(diff):
-        lines = [f"{title} ({len(entries)}):"]
-        for name, detail in entries:
-            lines += [f"  {name}", *([_indented(_indented(detail))] if detail else [])]
-        parts.append("\n".join(lines))
-    return printable("\n\n".join(parts))
+def diff_text(given: Verdict | Json) -> str:
+    verdict = as_verdict(given)
+    found = sections(verdict)
+    folded = "\n".join(_section_text(section) for section in found if section.folded)
+    parts = [_conclusion(verdict), *(_section_text(section) for section in found if not section.folded), folded]
+    return printable("\n\n".join(filter(None, parts)))

@@ -31,6 +31,12 @@ def find_or_pull(client: docker.DockerClient, reference: str) -> str:
         raise CannotVerify(f"cannot pull {reference}: {getattr(error, 'explanation', error)}") from None
 
 
+def checksums(client: docker.DockerClient, reference: str) -> list[str]:
+    """The image's id, then its digests in registries."""
+    image = client.images.get(find_or_pull(client, reference))
+    return [name.rpartition(":")[2] for name in (str(image.id), *(image.attrs.get("RepoDigests") or ()))]
+
+
 def engine_image(client: docker.DockerClient) -> str:
     """By default the base is this host's C runtime, so whatever was compiled here runs in it."""
     base = ""

@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pinproof.errors import CannotVerify
+from pinproof.symptoms import last_words
 
 # Stand-ins for what only the runtime knows.
 HOST, PORT, SCRATCH = "{host}", "{port}", "{scratch}"
@@ -27,6 +28,7 @@ class Command:
     in_container: bool = True
     gpus: tuple[str, ...] | None = None  # None: no GPU. Empty: all of them
     port: int = 0  # on 127.0.0.1; 0 picks a fresh one
+    shown: tuple[str, ...] = ()  # the variables that are part of a user's launch line
 
     def filled_in(self, host: str, port: int, scratch: str) -> list[str]:
         values = {HOST: host, PORT: str(port), SCRATCH: scratch.rstrip("/") + "/"}
@@ -38,6 +40,13 @@ class StartFailed(CannotVerify):
         super().__init__(f"{message}; its log ends:\n{log_tail(log)}")
         self.log, self.exit_code = log, exit_code
 
+    @property
+    def was_orderly(self) -> bool:
+        """It gave up by itself. Only then does its log show what the build lacks: a crash or a hang never does."""
+        return self.exit_code in (0, 1) and not re.search(
+            r"\b(CUDA|Vulkan|HIP|SYCL) error|GGML_ASSERT|terminate called", self.log
+        )
+
 
 def engine_is_remote() -> bool:
     """Such a Docker engine sees neither our files nor our loopback interface."""
@@ -48,7 +57,11 @@ def engine_is_remote() -> bool:
 def log_tail(log: str, lines: int = 8) -> str:
     if failed_assertion := re.search(r"GGML_ASSERT\(.*\n", log):
         log = log[: failed_assertion.end()]  # a debugger's backtrace may follow
-    return "\n".join(f"  {line[:220]}" for line in [line for line in log.splitlines() if line.strip()][-lines:])
+    whole = [re.sub(r"^/\S+/(?=[\w.-]+:\d+: )", "", line) for line in log.splitlines() if line.strip()]
+    # The logger has a thread of its own, so the cause of an abort need not come last.
+    cause = last_words("\n".join(whole[-40:]))
+    shown = [line for line in whole[-40:-lines] if cause and cause in line][-1:] + whole[-lines:]
+    return "\n".join(f"  {line[:220]}" for line in shown)
 
 
 def describe_exit(code: int) -> str:

@@ -5,46 +5,46 @@ import json
 import re
 import shlex
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from pinproof.clients.endpoint import Endpoint
-from pinproof.clients.journal import Exchange
+from pinproof.clients.server import Server
+from pinproof.clients.trial import Exchange, Trial
 from pinproof.files import write_text
-from pinproof.report.results import script_of
-from pinproof.targets.base import portable
+from pinproof.kinds import owner_of
+from pinproof.models.probes import Model
+from pinproof.report.script import script
+from pinproof.runtime.instance import Command, StartFailed
+from pinproof.symptoms import Fault, fault_of, headline
+from pinproof.targets.base import Target, portable, portable_line
+from pinproof.verdicts.records import ModelFile, Reproduction, Started
 
-_FIRST_PORT = 8080
 _REQUESTS_IN_REPORT = 12
 _LONGEST_IN_REPORT = 20_000
+_LARGEST_COPY = 8 << 20
+_ANY_PORT = 65_535
+_TELLING_FIELD = re.compile(
+    r'"(?:content|text|reasoning_content|arguments|finish_reason)":\s*"(?:[^"\\]|\\.){1,60}|"cache_n":\s*\d+[,}]'
+)
+_ABOUT_THE_STATUS = re.compile(r"HTTP \d|status is|got an answer")
 
 
 def folder_name(text: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', text).strip('-.')[-90:]}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
-def _launch_line(endpoint: Endpoint, port: int, pin: str) -> str:
-    if not endpoint.command or not endpoint.model:
-        return ""
-    subject = next(
-        (word.removeprefix("subjects.") for word in endpoint.command.argv if word.startswith("subjects.")), ""
-    )
+def _launch_line(command: Command, model: Model, index: int, pin: str) -> str:
+    subject = next((word.removeprefix("subjects.") for word in command.argv if word.startswith("subjects.")), "")
     if subject:
-        owner = "--ik" if subject == "ik" else "--llama"
-        return shlex.join(
-            ["pinproof", "serve", subject, owner, pin, "--model", endpoint.model.path.name, "--port", str(port)]
-        )
-    return shlex.join(["llama-server", *portable(endpoint.command, port)[1:]])
+        line = shlex.join(["pinproof", "serve", subject, f"--{owner_of(subject)}", pin, "--model", model.path.name])
+        return f"{line} --port $port{index}"
+    line = portable_line(command, ["llama-server", *portable(command, _ANY_PORT)[1:]])
+    return line.replace(f"--port {_ANY_PORT}", f"--port $port{index}")
 
 
 def _curl(exchange: Exchange, root: str) -> str:
-    words = [
-        "curl",
-        "-sS",
-        *(["-X", exchange.method] if exchange.method not in ("GET", "POST") else []),
-        root + exchange.path,
-    ]
-    line = shlex.join(words)
+    method = ["-X", exchange.method] if exchange.method not in ("GET", "POST") else []
+    line = " ".join(["send", *method, root + shlex.quote(exchange.path)])
     if exchange.endpoint.api_key:
         line += ' -H "Authorization: Bearer $API_KEY"'
     if exchange.request is not None:
@@ -66,56 +66,131 @@ def _brief(exchange: Exchange) -> str:
     return f"HTTP {exchange.status} {text[:400]}"
 
 
-def reproduction(exchanges: list[Exchange], servers: list[Endpoint], pin: str, expected: str) -> dict[str, Any]:
-    used = list(dict.fromkeys(exchange.endpoint for exchange in exchanges)) or servers
-    ports = {endpoint: _FIRST_PORT + index for index, endpoint in enumerate(used)}
-    roots = {each: f"http://127.0.0.1:{port}" if each.command else each.url for each, port in ports.items()}
-    return {
-        "servers": [{"launch": _launch_line(each, ports[each], pin), "url": roots[each]} for each in used],
-        "models": [
-            {"file": model.path.name, "sha256": model.sha256, "probe": model.name if model.is_probe else None}
-            for model in dict.fromkeys(each.model for each in used)
-            if model
-        ],
-        "requests": [_curl(exchange, roots[exchange.endpoint]) for exchange in exchanges],
-        "expected": expected,
-        "actual": _brief(exchanges[-1]) if exchanges else "",
-    }
+def _marks(exchanges: list[Exchange], summary: str) -> list[list[str]]:
+    """What the replies hold while the fault shows: as little as tells it, for the sake of other builds."""
+    marks: list[list[str]] = [[] for _ in exchanges]
+    if exchanges and fault_of(summary) is not Fault.WRONG:
+        marks[-1] = ["HTTP 000"] if exchanges[-1].status is None else []
+    elif exchanges and _ABOUT_THE_STATUS.search(headline(summary)):
+        marks[-1] = [f"HTTP {exchanges[-1].status or '000'}"]
+    else:
+        for index, exchange in enumerate(exchanges):
+            greedy = re.search(rb'"temperature": ?0(\.0)?[,}]', exchange.request or b"")
+            fields = _TELLING_FIELD.findall(exchange.reply.decode(errors="ignore")) if greedy else []
+            # What a server had cached before the check began is not part of the reproduction.
+            told = [
+                field
+                for field in fields
+                if "cache_n" not in field or ("cache_n" in summary and exchange is exchanges[-1])
+            ]
+            marks[index] = [f"HTTP {exchange.status or '000'}", *list(dict.fromkeys(told))[:4]] if told else []
+    return marks
 
 
-def abridged(steps: dict[str, Any]) -> dict[str, Any]:
-    kept = [request for request in steps["requests"][-_REQUESTS_IN_REPORT:] if len(request) <= _LONGEST_IN_REPORT]
-    return {**steps, "requests": kept, "omitted": len(steps["requests"]) - len(kept)}
+def _obtain(target: Target) -> str:
+    build = target.installed
+    if build and build.origin.startswith("conda-forge"):
+        variant = f"llama.cpp={build.identity}={target.host.device}*"
+        return f"micromamba create -p llama -c conda-forge '{variant}', then put llama/bin on the PATH"
+    if target.pin.kind == "build":
+        return f"take release b{target.pin.value} of ggml-org/llama.cpp, and put its llama-server on the PATH"
+    return f"put the llama-server of {target.pin} on the PATH" if not target.attached else ""
 
 
-def save(folder: Path, exchanges: list[Exchange], servers: list[Endpoint], steps: dict[str, Any], summary: str) -> None:
-    lines = [
-        {
-            "server": exchange.endpoint.name,
-            "method": exchange.method,
-            "path": exchange.path,
-            "request": (exchange.request or b"").decode(errors="backslashreplace"),
-            "status": exchange.status,
-            "reply": exchange.reply.decode(errors="backslashreplace"),
+@dataclass(frozen=True)
+class Scene:
+    """The servers and exchanges of a check that has just failed."""
+
+    target: Target
+    exchanges: list[Exchange]
+    servers: list[Server]
+    unstarted: list[tuple[Command, Model, StartFailed]]
+
+    @classmethod
+    def of(cls, target: Target, running: Trial) -> "Scene":
+        exchanges = [each for each in running.exchanges if each.path != "/props" or each is running.exchanges[-1]]
+        return cls(target, exchanges, list(target.host.pool.in_use), list(target.host.unstarted))
+
+    def reproduction(self, expected: str, summary: str) -> Reproduction:
+        build, pin = self.target.installed, str(self.target.pin)
+        steps = Reproduction(
+            expected=expected, build=f"{pin} ({build.origin})" if build else pin, obtain=_obtain(self.target)
+        )
+        if self.unstarted and "before it was ready" in summary:
+            command, model, _ = self.unstarted[-1]
+            started = Started(
+                launch=_launch_line(command, model, 0, pin), url="http://127.0.0.1:$port0", failed_to_start=True
+            )
+            return steps.but(servers=[started], models=_files([model]), requests=[], actual="")
+        used = list(dict.fromkeys(exchange.endpoint for exchange in self.exchanges)) or self.servers
+        roots = {
+            each: f"http://127.0.0.1:$port{index}" if each.command else each.url for index, each in enumerate(used)
         }
-        for exchange in exchanges
+        lines = [
+            _launch_line(each.command, each.model, index, pin) if each.command and each.model else ""
+            for index, each in enumerate(used)
+        ]
+        waited = re.search(r"within ([\d.]+) s", headline(summary))
+        return steps.but(
+            servers=[Started(launch=line, url=roots[each]) for line, each in zip(lines, used, strict=True)],
+            models=_files([each.model for each in used if each.model]),
+            requests=[_curl(exchange, roots[exchange.endpoint]) for exchange in self.exchanges],
+            marks=_marks(self.exchanges, summary),
+            actual=_brief(self.exchanges[-1]) if self.exchanges else "",
+            **({"patience": float(waited[1])} if waited else {}),
+        )
+
+    def save(self, folder: Path, steps: Reproduction, summary: str) -> None:
+        lines = [
+            {
+                "server": exchange.endpoint.name,
+                "method": exchange.method,
+                "path": exchange.path,
+                "request": (exchange.request or b"").decode(errors="backslashreplace"),
+                "status": exchange.status,
+                "reply": exchange.reply.decode(errors="backslashreplace"),
+            }
+            for exchange in self.exchanges
+        ]
+        write_text(folder / "exchanges.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+        logs = [
+            (portable_line(each.command) if each.command else each.url, each.instance.log()) for each in self.servers
+        ]
+        logs += [(portable_line(command), failure.log) for command, _, failure in self.unstarted]
+        write_text(folder / "server.log", "\n".join(f"==> {line}\n{log}" for line, log in logs))
+        write_text(folder / "reproduce.sh", '#!/bin/sh\ncd "$(dirname "$0")" || exit 2\n' + script(steps, summary))
+        (folder / "reproduce.sh").chmod(0o755)
+        commands = [*(each.command for each in self.servers if each.command), *(each[0] for each in self.unstarted)]
+        build = self.target.installed
+        for mount in {mount for command in commands for mount in command.mounts} - {*(build.mounts if build else ())}:
+            if mount.is_file():
+                _bring(mount, folder)
+
+
+def _files(models: list[Model]) -> list[ModelFile]:
+    return [
+        ModelFile(file=each.path.name, sha256=each.sha256, probe=each.name if each.is_probe else None)
+        for each in dict.fromkeys(models)
     ]
-    write_text(folder / "exchanges.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
-    logs = [
-        f"==> {shlex.join(portable(each.command)) if each.command else each.url}\n{each.instance.log()}"
-        for each in servers
-    ]
-    write_text(folder / "server.log", "\n".join(logs))
-    write_text(folder / "reproduce.sh", "#!/bin/sh\n" + script_of(steps, summary))
-    (folder / "reproduce.sh").chmod(0o755)
-    for mount in {
-        mount for each in servers if each.command for mount in each.command.mounts if mount.suffix == ".gguf"
-    }:
-        link = folder / mount.name
-        link.unlink(missing_ok=True)
-        if mount.name.startswith("pinproof-"):  # a probe is small, and the reproduction needs it
-            shared = folder.parent / mount.name
-            shutil.copyfile(mount, shared)
-            link.symlink_to(Path("..", mount.name))
-        else:
-            link.symlink_to(mount)
+
+
+def _bring(file: Path, folder: Path) -> None:
+    link = folder / file.name
+    link.unlink(missing_ok=True)
+    if file.name.startswith("pinproof-"):  # a probe is small, and one copy serves all failures
+        shutil.copyfile(file, folder.parent / file.name)
+        link.symlink_to(Path("..", file.name))
+    elif file.suffix != ".gguf" and file.stat().st_size <= _LARGEST_COPY:
+        shutil.copyfile(file, link)
+    else:
+        link.symlink_to(file)
+
+
+def abridged(steps: Reproduction) -> Reproduction:
+    pairs = list(zip(steps.requests, steps.marks, strict=True))[-_REQUESTS_IN_REPORT:]
+    kept = [(request, marks) for request, marks in pairs if len(request) <= _LONGEST_IN_REPORT]
+    omitted = len(steps.requests) - len(kept)
+    # With requests left out, the replies need not be the same, so the script cannot tell.
+    return steps.but(
+        requests=[each[0] for each in kept], marks=[] if omitted else [each[1] for each in kept], omitted=omitted
+    )

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pytest
 from syrupy.assertion import SnapshotAssertion
 
 from pinproof import resources
 from pinproof.checks.golden import Golden
-from pinproof.checks.search import budget
-from pinproof.clients.journal import journal
+from pinproof.clients import trial
+from pinproof.clients.endpoint import REFERENCE
 from pinproof.clients.llama import LlamaServer
 from pinproof.clients.systemone import SystemOne
 from pinproof.errors import Unsupported
@@ -18,29 +18,61 @@ from pinproof.files import read_text
 from pinproof.pins.pin import parse_pin
 from pinproof.session.runner import RUNNER
 from pinproof.session.stage import Stage
+from pinproof.spec import Spec
 from pinproof.speed.bench import Bench
 from pinproof.targets.base import Target
+from pinproof.targets.deployment import Deployment
 from pinproof.targets.engine import Engine
 from pinproof.targets.llmos import ClientRig
+from pinproof.targets.resources import Resources
 from pinproof.targets.subjects import Ik, Jev
 from pinproof.targets.tolerance import UNKNOWN_SERVER
+
+T = TypeVar("T", bound=Target)
+
+
+@pytest.fixture
+def run_resources(request: pytest.FixtureRequest) -> Resources:
+    """The run's targets."""
+    return request.config.stash[RUNNER].resources
+
+
+@pytest.fixture
+def spec(request: pytest.FixtureRequest) -> Spec:
+    """What the run was asked to do."""
+    return request.config.stash[RUNNER].spec
 
 
 @pytest.fixture
 def stage(request: pytest.FixtureRequest) -> Stage:
-    """The run's options and targets."""
-    return request.config.stash[RUNNER].stage
+    return Stage(request.config.stash[RUNNER].resources)
 
 
 @pytest.fixture
 def pinproof_target(request: pytest.FixtureRequest) -> Target:
-    return request.config.stash[RUNNER].stage.targets[request.param]
+    return request.config.stash[RUNNER].resources.targets[request.param.target]
+
+
+def _of_kind(kind: type[T], target: Target, name: str, request: pytest.FixtureRequest) -> T:
+    """The check's own target, or another of the run where it asks for two kinds."""
+    others = request.config.stash[RUNNER].resources.targets.values()
+    if not (found := next((each for each in (target, *others) if isinstance(each, kind)), None)):
+        raise Unsupported(f"it also needs {name}, which this run does not have")
+    return found
 
 
 @pytest.fixture
-def engine(pinproof_target: Engine) -> Engine:
+def engine(pinproof_target: Target, request: pytest.FixtureRequest) -> Engine:
     """A llama-server build: `engine.server("hybrid", slots=4)` gives a running one."""
-    return pinproof_target
+    return _of_kind(Engine, pinproof_target, "a llama-server", request)
+
+
+@pytest.fixture
+def deployment(engine: Engine) -> Deployment:
+    """Your launch line on this build: `deployment.server` is running under it."""
+    if not engine.host.spec.line:
+        raise Unsupported("there is no launch line; pass --server-args")
+    return Deployment(engine, engine.host.spec.line)
 
 
 @pytest.fixture
@@ -62,15 +94,15 @@ def scripted_server(engine: Engine) -> LlamaServer:
 
 
 @pytest.fixture
-def jev(pinproof_target: Jev) -> Jev:
+def jev(pinproof_target: Target, request: pytest.FixtureRequest) -> Jev:
     """The jev target: `jev.proxy("hybrid")` gives a running proxy."""
-    return pinproof_target
+    return _of_kind(Jev, pinproof_target, "a jev proxy", request)
 
 
 @pytest.fixture
-def ik(pinproof_target: Ik) -> Ik:
+def ik(pinproof_target: Target, request: pytest.FixtureRequest) -> Ik:
     """The ik crate: `ik.driver("hybrid")` gives a running driver."""
-    return pinproof_target
+    return _of_kind(Ik, pinproof_target, "the ik crate", request)
 
 
 @pytest.fixture
@@ -80,19 +112,19 @@ def judge(pinproof_target: Jev | Engine) -> Callable[[str | None], SystemOne]:
 
 
 @pytest.fixture
-def reference(stage: Stage) -> SystemOne:
+def reference(run_resources: Resources) -> SystemOne:
     """The /v1/systemone server that --reference names."""
-    endpoint = stage.context.attach("reference", parse_pin(stage.plan.values.reference).value)
+    endpoint = run_resources.host.attach(REFERENCE, parse_pin(run_resources.spec.reference).value)
     return SystemOne(endpoint, UNKNOWN_SERVER)
 
 
 @pytest.fixture
-def llmos(engine: Engine, stage: Stage) -> Iterator[Callable[..., ClientRig]]:
+def llmos(engine: Engine, run_resources: Resources) -> Iterator[Callable[..., ClientRig]]:
     """`llmos(server, **constructor_options)` is the client under test, pointed at that server."""
     rigs: list[ClientRig] = []
 
     def make(server: LlamaServer, **options: Any) -> ClientRig:
-        rigs.append(ClientRig(stage.client_class, server.endpoint, **options))
+        rigs.append(ClientRig(run_resources.client_class, server.endpoint, **options))
         return rigs[-1]
 
     yield make
@@ -101,9 +133,9 @@ def llmos(engine: Engine, stage: Stage) -> Iterator[Callable[..., ClientRig]]:
 
 
 @pytest.fixture
-def client_grammar(engine: Engine, stage: Stage) -> str:
+def client_grammar(engine: Engine, run_resources: Resources) -> str:
     """The GBNF that the client under test uses."""
-    path = getattr(stage.client_class(), "grammar_path", None)
+    path = getattr(run_resources.client_class(), "grammar_path", None)
     if path is None:
         raise Unsupported("the client has no grammar_path")
     assert Path(path).is_file(), f"the client's grammar {Path(path).name} does not exist"
@@ -125,18 +157,24 @@ def golden(request: pytest.FixtureRequest, snapshot: SnapshotAssertion) -> Golde
 
 
 @pytest.fixture
-def bench(request: pytest.FixtureRequest, stage: Stage) -> Bench:
+def bench(request: pytest.FixtureRequest) -> Bench:
     """`bench(action, over=baseline)` records a time and a ratio."""
-    return Bench(request, seconds=10 if stage.plan.values.profile == "thorough" else 2)
+    return Bench(request, seconds=10 if request.config.stash[RUNNER].spec.thorough else 2)
+
+
+@pytest.fixture
+def on_old(request: pytest.FixtureRequest) -> Any:
+    """In NEW's run of a diff, what this check put in `evidence["greedy"]` on OLD. Otherwise None."""
+    return request.config.stash[RUNNER].spec.baseline.replies.get(trial.current().check_id)
 
 
 @pytest.fixture
 def fresh_text() -> Callable[[], str]:
     """Gives the start of a prompt that no cache has seen."""
-    return budget.fresh_text
+    return trial.current().fresh_text
 
 
 @pytest.fixture
 def evidence() -> dict[str, Any]:
     """Put figures here, and they appear in the check's JSON result."""
-    return journal.evidence
+    return trial.current().evidence

@@ -1,7 +1,10 @@
 """Runs in pytest's main process: gathers results, writes the reports and sets the exit status."""
 
 import time
+from collections import Counter
 from collections.abc import Generator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import pytest
@@ -11,37 +14,46 @@ from pinproof.files import user_path, write_json
 from pinproof.progress import say
 from pinproof.report import terminal
 from pinproof.report.files import write_reports
-from pinproof.report.results import conclude, new_report
+from pinproof.report.sections import tally
+from pinproof.session.facts import Facts, hardware, settings_of
 from pinproof.session.runner import Runner
 from pinproof.signals import interrupt_on_termination
+from pinproof.verdicts.records import Asked, CheckResult, Report, Settings, Shard, header
+from pinproof.verdicts.shards import joined_targets
+from pinproof.verdicts.storage import report_to_json
+from pinproof.verdicts.verdict import decide
 
 _SAVE_EVERY_SECONDS = 2
 
 
-def _target_of(check_id: str) -> str:
-    return check_id.partition("[")[2].partition("-")[0].rstrip("]")
+def _group(check_id: str) -> tuple[str, str]:
+    """Its folder and its target."""
+    return check_id.partition("/")[0].partition("::")[0], check_id.partition("[")[2].partition("-")[0].rstrip("]")
 
 
 class Reporter:
-    def __init__(self, runner: Runner, standalone: bool) -> None:
-        """`standalone` is for the CLI, where pytest itself says nothing."""
-        self._runner, self._values, self._standalone = runner, runner.values, standalone
-        self._facts: dict[str, Any] = {}
-        self._targets: dict[str, dict[str, Any]] = {}
-        self._models: dict[str, dict[str, Any]] = {}
-        self._checks: list[dict[str, Any]] = []
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._standalone = runner, runner.standalone  # standalone: pytest itself says nothing
+        self._facts: Facts | None = None
+        self._checks: list[CheckResult] = []
         self._began = time.monotonic()
         self._saved = 0.0
         self._interrupted = False
         self.text = ""
 
-    def _absorb(self, facts: dict[str, Any]) -> None:
-        for target in facts.get("targets", ()):
-            before = self._targets.get(target["name"], {})
-            launches = list(dict.fromkeys([*before.get("launches", ()), *target["launches"]]))
-            self._targets[target["name"]] = {**before, **target, "launches": launches}
-        self._models |= {model["name"]: model for model in facts.get("models", ())}
-        self._facts |= {key: value for key, value in facts.items() if value}
+    def _absorb(self, news: Facts) -> Facts:
+        old = self._facts or Facts()
+        widest = sorted([*old.tolerances, *news.tolerances], key=lambda each: each.used)
+        self._facts = old.but(
+            **{name: value for name, value in news if value and name != "result"}
+            | {
+                "targets": joined_targets([*old.targets, *news.targets]),
+                "models": list({model.name: model for model in (*old.models, *news.models)}.values()),
+                "tolerances": list({each.setup: each for each in widest}.values()),
+                "missing": list(dict.fromkeys([*old.missing, *news.missing])),
+            }
+        )
+        return self._facts
 
     def pytest_collection_finish(self) -> None:
         if self._runner.saw_checks:
@@ -52,34 +64,33 @@ class Reporter:
         interrupt_on_termination()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (facts := report.__dict__.get("pinproof")):
+        if not (sent := report.__dict__.get("pinproof")):
             return
-        self._absorb(facts)
-        self._checks.append(check := facts["result"])
-        if self._standalone and not self._values.quiet and "refusal" not in facts:
-            self._show_progress(check)
-        if self._values.json and time.monotonic() - self._saved > _SAVE_EVERY_SECONDS and "refusal" not in facts:
+        facts, spec = self._absorb(news := Facts.model_validate(sent)), self._runner.spec
+        assert news.result
+        self._checks.append(news.result)
+        if facts.refusal:
+            return
+        if self._standalone and not spec.quiet:
+            self._show_progress(news.result, facts)
+        if spec.reports.json and time.monotonic() - self._saved > _SAVE_EVERY_SECONDS:
             self._saved = time.monotonic()
-            try:  # so that even SIGKILL leaves a report
-                if not (path := user_path(self._values.json)).exists() or path.is_file():
-                    write_json(path, self._report(finished=False))
-            except PinproofError:
-                pass  # said at the end
+            with suppress(PinproofError):  # so that even SIGKILL leaves a report; an error is said at the end
+                if not (path := user_path(spec.reports.json)).exists() or path.is_file():
+                    write_json(path, report_to_json(self._report(facts, finished=False)))
 
-    def _show_progress(self, check: dict[str, Any]) -> None:
-        def group(check_id: str) -> tuple[str, str]:
-            return check_id.partition("/")[0], _target_of(check_id)
-
-        if check["outcome"] == "failed":
-            say(f"FAILED {check['id']}")
-        done = [each for each in self._checks if group(each["id"]) == group(check["id"])]
-        if len(done) == sum(group(each) == group(check["id"]) for each in self._facts.get("mine", ())):
-            pin = self._targets[check["target"]]["pin"]
-            say(f"{check['target']} {pin} {group(check['id'])[0]}: {terminal.tally(done)}")
+    def _show_progress(self, check: CheckResult, facts: Facts) -> None:
+        if check.outcome == "failed":
+            say(f"FAILED {check.id}")
+        done = [each for each in self._checks if _group(each.id) == _group(check.id)]
+        if len(done) == Counter(map(_group, facts.mine))[_group(check.id)]:
+            pin = next(target.pin for target in facts.targets if target.name == check.target)
+            say(f"{check.target} {pin} {_group(check.id)[0]}: {tally(done)}")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._absorb(getattr(node, "workeroutput", {}).get("pinproof", {}))
+        if sent := getattr(node, "workeroutput", {}).get("pinproof"):
+            self._absorb(Facts.model_validate(sent))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._interrupted = True
@@ -88,50 +99,59 @@ class Reporter:
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
         return ("", "", "") if self._standalone else None
 
-    def _report(self, finished: bool) -> dict[str, Any]:
-        report = new_report(self._values, self._runner.config.option.keyword, self._facts)
-        used = {_target_of(each) for each in self._facts.get("selected", ())}
-        done = {check["id"] for check in self._checks}
-        report |= {
-            "targets": [
-                target for name, target in self._targets.items() if name in used or name in report["asked"]["targets"]
-            ],
-            "models": list(self._models.values()),
-            "checks": self._checks,
-            "not_run": [each for each in self._facts.get("mine", ()) if each not in done],
-            "seconds": round(time.monotonic() - self._began, 2),
-        }
-        report["partial"] = not finished or bool(report["not_run"])
-        return conclude(report)
+    @cached_property
+    def _settings(self) -> Settings:
+        return settings_of(self._runner.spec)
+
+    def _report(self, facts: Facts, finished: bool) -> Report:
+        spec, done = self._runner.spec, {check.id for check in self._checks}
+        used = {*spec.named, *(_group(each)[1] for each in facts.selected)}
+        not_run = [each for each in facts.mine if each not in done]
+        plain = next((each.used for each in facts.tolerances if not each.setup), None)
+        return Report(
+            **header("check"),
+            settings=self._settings.but(measured_tolerance=plain),
+            asked=Asked(targets=list(spec.named), promises=list(spec.only), parts=list(spec.asked)),
+            shard=Shard(index=spec.shard[0], count=spec.shard[1], selected=facts.selected) if spec.shard else None,
+            hardware=hardware(facts.gpus),
+            targets=[target for target in facts.targets if target.name in used],
+            models=facts.models,
+            tolerances=facts.tolerances,
+            checks=self._checks,
+            not_run=not_run,
+            partial=not finished or bool(not_run),
+            missing=[*(facts.refusal[:1] if facts.refusal else ()), *facts.missing],
+            warnings=facts.warnings,
+            seconds=round(time.monotonic() - self._began, 2),
+        )
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:
         yield
-        if self._runner.saw_checks:
+        if self._runner.saw_checks or self._runner.refusal:
             self._absorb(self._runner.facts())
         if not self._facts and not self._standalone:
             return
-        if refusal := self._facts.get("refusal"):
-            self.text, session.exitstatus = f"pinproof: {refusal[0]}", refusal[1]
-            if refusal[1] == BAD_INPUT or not self._values.json:
+        facts = self._facts or Facts()
+        if facts.refusal:
+            self.text, session.exitstatus = f"pinproof: {facts.refusal[0]}", facts.refusal[1]
+            if facts.refusal[1] == BAD_INPUT:
                 return
         elif exitstatus == pytest.ExitCode.USAGE_ERROR:
             session.exitstatus = BAD_INPUT
             return
         elif session.config.option.collectonly:
-            self.text = "\n".join(self._facts.get("mine", ())) if self._standalone else ""
-            session.exitstatus = 0 if self._facts.get("mine") else UNVERIFIED
+            self.text = "\n".join(facts.mine) if self._standalone else ""
+            session.exitstatus = 0 if facts.mine else UNVERIFIED
             return
-        broke = exitstatus == pytest.ExitCode.INTERNAL_ERROR or self._interrupted or bool(refusal)
-        report = self._report(finished=not broke)
-        if refusal:
-            report["reasons"].insert(0, refusal[0])
-        else:
-            self.text = terminal.check_text(report, details=self._standalone)
-            others_failed = session.testsfailed > sum(check["outcome"] in ("failed", "error") for check in self._checks)
-            session.exitstatus = report["exit_status"] or (FAILED if others_failed else 0)
+        broke = exitstatus == pytest.ExitCode.INTERNAL_ERROR or self._interrupted or bool(facts.refusal)
         try:
-            write_reports(report, self._values)
+            verdict = decide(self._report(facts, finished=not broke))
+            if not facts.refusal:
+                self.text = terminal.check_text(verdict, details=self._standalone)
+                others_failed = session.testsfailed > sum(each.outcome in ("failed", "error") for each in self._checks)
+                session.exitstatus = verdict.status or (FAILED if others_failed else 0)
+            write_reports(verdict, self._runner.spec.reports)
         except PinproofError as error:
             self.text += f"\npinproof: {error}"
             session.exitstatus = session.exitstatus or UNVERIFIED

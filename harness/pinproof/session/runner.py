@@ -1,25 +1,27 @@
 """Runs in each pytest process that executes checks: selects them, and gives each its result."""
 
 import uuid
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pytest
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from pinproof.checks.search import budget
-from pinproof.clients.journal import journal
+from pinproof.clients import trial
 from pinproof.errors import BadInput, PinproofError, Unsupported
 from pinproof.files import user_path
-from pinproof.known import KnownFailure, build_name
+from pinproof.known import KnownFailure
 from pinproof.pins.cache import cache_root
-from pinproof.session import artifacts, selection
-from pinproof.session.options import make_plan
-from pinproof.session.selection import Check
-from pinproof.session.stage import Stage
-from pinproof.session.verdict import Verdict, judge
+from pinproof.session import artifacts, cases, needs, selection
+from pinproof.session.cases import Check
+from pinproof.session.facts import Facts, facts_of, listed_as
+from pinproof.session.replay_line import replay_command
+from pinproof.session.verdict import Ruling, judge
+from pinproof.spec import Spec
+from pinproof.spec.model import YOUR_LINE
+from pinproof.targets.resources import Resources
+from pinproof.verdicts.records import CheckResult, Listing
 
 CHECK = pytest.StashKey[Check]()
 RUNNER = pytest.StashKey["Runner"]()
@@ -27,55 +29,94 @@ THOROUGH_SCALE = 8
 
 
 class Runner:
-    def __init__(self, config: pytest.Config, values: Any) -> None:
-        self.config, self.values = config, values
+    def __init__(self, config: pytest.Config, resolve: Callable[[], Spec], standalone: bool) -> None:
+        """Under plain pytest the spec is resolved only once a check is met: other tests need no pins.toml."""
+        self.config, self._resolve, self.standalone = config, resolve, standalone
         self.refusal: PinproofError | None = None  # why the run cannot start or go on
-        self.selected: list[str] = []  # before sharding
-        self.mine: list[str] = []
         self.saw_checks = False
+        self._selection = Facts()
         self._seconds = 0.0
 
     @cached_property
-    def stage(self) -> Stage:
-        stage = Stage(make_plan(self.values))
+    def spec(self) -> Spec:
+        return self._resolve()
+
+    @cached_property
+    def resources(self) -> Resources:
+        resources = Resources(self.spec)
         set_hypothesis_home_dir(cache_root() / "hypothesis")
-        return stage
+        return resources
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if selection.TARGET_FIXTURE in metafunc.fixturenames:
-            self.saw_checks = True
-            try:
-                if not self.refusal:
-                    selection.parametrize(metafunc, self.stage)
-            except PinproofError as refusal:
-                self.refusal = refusal
+        is_check = cases.TARGET_FIXTURE in metafunc.fixturenames
+        if not is_check and self.standalone and cases.is_users(metafunc.definition.path, self.spec):
+            metafunc.fixturenames.append(cases.TARGET_FIXTURE)  # a plain test counts too, or a diff would miss it
+        elif not is_check:
+            return
+        self.saw_checks = True
+        try:
+            if not self.refusal:
+                cases.parametrize(metafunc, self.resources)
+        except PinproofError as refusal:
+            self.refusal = refusal
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and self.standalone:
+            cause = report.longreprtext.strip().splitlines()[-4:]
+            self.refusal = self.refusal or BadInput("\n".join([f"cannot load the checks of {report.nodeid}:", *cause]))
+        elif report.skipped and self.standalone:
+            self._miss(f"the checks of {report.nodeid} were skipped as a whole")
+
+    def _miss(self, reason: str) -> None:
+        self._selection = self._selection.but(missing=[*self._selection.missing, reason])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
-        checks = {item: check for item in items if (check := selection.describe(item))}
-        try:
-            wanted = selection.Filter(self.stage, self.config) if checks and not self.refusal else None
-        except PinproofError as refusal:
-            self.refusal = refusal
+        active = self.saw_checks and not self.refusal
+        checks = {item: check for item in items if active and (check := cases.describe(item, self.spec))}
+        applicable = {item: check for item, check in checks.items() if selection.applies(item, check, self.spec)}
         for item, check in checks.items():
             item.stash[CHECK] = check
-            item.extra_keyword_matches.add(check.id)
-        self._keep(
-            items,
-            [] if self.refusal else [i for i in items if i not in checks or (wanted and wanted.wants(i, checks[i]))],
-        )
+        try:
+            if active:
+                selection.require_listed_ids(applicable, self.spec)
+                self._require_users_checks(items)
+        except PinproofError as refusal:
+            self.refusal = refusal
+        selection.spell_ids_for_pytest(checks, self.config)
+        wanted = {item for item, check in applicable.items() if selection.is_wanted(check, self.spec)}
+        self._keep(items, [] if self.refusal else [item for item in items if item not in checks or item in wanted])
         yield  # pytest applies -k and -m here
-        if self.refusal or not checks:
-            return
+        if checks and not self.refusal:
+            chosen = [checks[item] for item in items if item in checks]
+            items[:0] = [item for item in selection.companions(applicable, chosen, self.spec) if item not in items]
+            self._order_and_shard(items, checks)
+
+    def _require_users_checks(self, items: list[pytest.Item]) -> None:
+        for path in self.spec.checks if self.standalone else ():
+            mine = [item for item in items if item.path.resolve().is_relative_to(path.resolve())]
+            if not mine:
+                raise BadInput(f"{path} holds no check: pytest looks for test_ functions in test_*.py files")
+            if plain := next((item for item in mine if CHECK not in item.stash), None):
+                raise BadInput(f"{plain.nodeid} cannot be run as a check; write it as a pytest function")
+
+    def _order_and_shard(self, items: list[pytest.Item], checks: selection.Checks) -> None:
         # llama.cpp first, so that its results appear while ik is still building.
-        order = list(self.stage.targets)
+        order, spec = list(self.resources.targets), self.spec
         items.sort(key=lambda item: order.index(checks[item].target) if item in checks else -1)
-        self.selected = self.mine = [checks[item].id for item in items if item in checks]
-        if self.stage.plan.shard:
-            index, count = self.stage.plan.shard
-            self.mine = sorted(self.selected)[index - 1 :: count]
-            self._keep(items, [item for item in items if item not in checks or checks[item].id in self.mine])
+        selected = mine = [checks[item].id for item in items if item in checks]
+        if spec.shard:
+            index, count = spec.shard
+            mine = sorted(selected)[index - 1 :: count]
+            self._keep(items, [item for item in items if item not in checks or checks[item].id in mine])
+        warnings = selection.idle_entries(checks, spec) if self.standalone else []
+        self._selection = self._selection.but(selected=selected, mine=mine, warnings=warnings)
+        uses_line = any(YOUR_LINE in checks[item].parts for item in items if item in checks)
+        if uses_line and spec.line and not (spec.model or spec.line.model_is_here):
+            self._miss(
+                f"your launch line ran on a probe, as there is no {spec.line.model}; name the model with --model"
+            )
 
     def _keep(self, items: list[pytest.Item], kept: list[pytest.Item]) -> None:
         self.config.hook.pytest_deselected(items=list(set(items) - set(kept)))
@@ -83,131 +124,147 @@ class Runner:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not self.config.option.collectonly:
-            for name in dict.fromkeys(item.stash[CHECK].target for item in session.items if CHECK in item.stash):
-                self.stage.targets[name].prepare()
+            checks = [item.stash[CHECK] for item in session.items if CHECK in item.stash]
+            for name in dict.fromkeys(check.target for check in checks if self._may_apply(check)):
+                self.resources.targets[name].prepare()
+
+    def _require_needs(self, check: Check) -> None:
+        own = self.resources.host.own_model if check.on_own_model else None
+        needs.require(check.needs, needs.Situation(self.spec, self.resources.targets[check.target], own, check.trace))
+
+    def _may_apply(self, check: Check) -> bool:
+        try:
+            if not self.resources.targets[check.target].attached:
+                self._require_needs(check)
+        except PinproofError:
+            return False
+        return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if not (check := item.stash.get(CHECK, None)):
             return
-        target = self.stage.targets[check.target]
-        journal.begin_check()
+        spec, target = self.spec, self.resources.targets[check.target]
+        salt = uuid.uuid4().hex if target.attached else ""
+        scale = THOROUGH_SCALE if spec.thorough else 1
+        running = trial.begin(trial.Trial(check.id, spec.seed, scale, 0, salt, check.on_own_model))
         self._seconds = 0.0
-        for other in self.stage.targets.values():
+        self.resources.host.unstarted.clear()
+        for other in self.resources.targets.values():
             if isinstance(error := other.install_error, BadInput):
                 self.refusal = error
                 item.session.shouldstop = str(error)
+        self._require_needs(check)
         target.build  # noqa: B018 - waits for it
-        if item.get_closest_marker("disruptive") and target.attached and not self.values.allow_crashes:
-            raise Unsupported("can crash the server, which is attached by URL; pass --allow-crashes to run it")
-        thorough = self.values.profile == "thorough"
-        budget.seed, budget.check_id, budget.issued = self.values.seed, check.id, 0
-        budget.scale = THOROUGH_SCALE if thorough else 1
-        budget.salt = uuid.uuid4().hex if target.attached else ""
-        budget.shrink_seconds = 0 if self.values.mutant or self._listed(check) else 20 if thorough else 3
+        if spec.shrink and not spec.mutant and not self._listed(check):
+            running.shrink_seconds = 20 if spec.thorough else 3
 
     def _listed(self, check: Check) -> list[KnownFailure]:
-        target = self.stage.targets[check.target]
-        if not target.installed:
-            return []
-        alias = self.values.known_as and target.pin.kind not in ("build", "crate")
-        build = build_name(self.values.known_as) if alias else target.installed.identity
-        return [known for known in self.stage.plan.known if known.covers(check.id, build, self.values.device)]
+        target = self.resources.targets[check.target]
+        builds = [target.installed.identity, listed_as(target)] if target.installed else []
+        device = self.spec.device.name
+        return [known for known in self.spec.known if any(known.covers(check.id, build, device) for build in builds)]
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        check = item.stash.get(CHECK, None)
-        if not check or call.when == "teardown":
+        if not (check := item.stash.get(CHECK, None)):
+            return report
+        if call.when == "teardown":
+            if call.excinfo:
+                self._miss(f"a fixture of {check.id} failed as it ended: {call.excinfo.exconly()[:200]}")
             return report
         self._seconds += call.duration
         if call.when == "setup" and not call.excinfo:
             return report
-        error = call.excinfo.value if call.excinfo else None
+        error = self._final_error(call.excinfo.value if call.excinfo else None)
         if isinstance(error, BadInput):
             self.refusal = error
             item.session.shouldstop = str(error)
-        pool = self.stage.context.pool
-        error = pool.crash() or error
         # The lists were made on the probe models; another model may not reach the defect.
-        strict = not (self.stage.context.own_model or self.stage.targets[check.target].attached)
-        verdict = judge(error, self._listed(check), strict)
-        result = self._result(check, verdict, error)
-        pool.end_check(suspect=verdict.outcome == "failed" and not self.values.mutant)
-        report.outcome = {"passed": "passed", "known": "skipped", "unsupported": "skipped"}.get(
-            verdict.outcome, "failed"
-        )  # type: ignore[assignment]
+        strict = not (check.on_own_model or self.resources.targets[check.target].attached)
+        ruling = judge(error, self._listed(check), strict)
+        result = self._result(check, ruling, error)
+        self.resources.host.pool.end_check(suspect=ruling.raw == "failed" and not (ruling.known or self.spec.mutant))
+        report.outcome = (
+            "passed"
+            if ruling.outcome == "passed"
+            else "skipped"
+            if ruling.outcome in ("known", "unsupported")
+            else "failed"
+        )
+        report.__dict__.pop("wasxfail", None)
         if report.outcome == "skipped":
-            report.longrepr = (str(item.path), item.location[1] or 0, result["message"])
+            report.longrepr = (str(item.path), item.location[1] or 0, result.message)
         elif report.outcome == "failed" and (isinstance(error, PinproofError | AssertionError) or not error):
-            report.longrepr = result["message"]
-        if verdict.known:
-            report.wasxfail = verdict.known.reason
-        report.__dict__["pinproof"] = {"result": result, **self.facts()}
+            report.longrepr = result.message
+        if ruling.known:
+            report.wasxfail = ruling.known.reason
+        report.__dict__["pinproof"] = self.facts().but(result=result).to_json()
         return report
 
-    def facts(self) -> dict[str, Any]:
-        """What the reporting process needs to know; under xdist that is another one."""
-        refusal = {"refusal": [str(self.refusal), self.refusal.exit_status]} if self.refusal else {}
-        if "stage" not in vars(self):
-            return refusal
-        context = self.stage.context
-        return refusal | {
-            "targets": [target.facts() for target in self.stage.targets.values()],
-            "models": [{"name": model.name, "sha256": model.sha256} for model in context.models_used.values()],
-            "tolerance": context.measured_tolerance,
-            "gpus": context.gpu_facts,
-            "selected": self.selected,
-            "mine": self.mine,
-            "named": self.stage.plan.named,
-            "only": self.stage.plan.only,
-        }
-
-    def _result(self, check: Check, verdict: Verdict, error: BaseException | None) -> dict[str, Any]:
-        result: dict[str, Any] = {
-            **vars(check),
-            "outcome": verdict.outcome,
-            "raw": verdict.raw,
-            "seconds": round(self._seconds, 3),
-            "engine_seconds": round(journal.engine_seconds, 3),
-            "summary": verdict.summary,
-            "evidence": {**journal.evidence, **getattr(error, "evidence", {})},
-        }
-        lines = [verdict.summary]
-        if verdict.known:
-            result["known"] = {"reason": verdict.known.reason, "upstream": verdict.known.upstream}
-            lines.insert(0, f"known: {verdict.known.reason}")
-        if verdict.raw == "failed" or (verdict.outcome == "error" and journal.exchanges):
-            lines.insert(0, f"promise {check.promise}: {check.statement}")
-            lines += self._save_failure(check, verdict, result)
-            result["replay"] = self.stage.plan.replay_command(check.target, check.id)
-            lines.append(f"replay: {result['replay']}")
-        return result | {"message": "\n".join(lines)}
-
-    def _save_failure(self, check: Check, verdict: Verdict, result: dict[str, Any]) -> list[str]:
-        target, exchanges, servers = (
-            self.stage.targets[check.target],
-            list(journal.exchanges),
-            self.stage.context.pool.in_use,
-        )
-        steps = artifacts.reproduction(exchanges, servers, str(target.pin), check.statement)
-        result["reproduction"] = artifacts.abridged(steps)
-        if verdict.known and not self.values.artifacts:  # a green run leaves no files
-            return []
-        root = user_path(self.values.artifacts) if self.values.artifacts else Path(".pinproof")
-        folder = root / artifacts.folder_name(str(target.pin)) / artifacts.folder_name(check.id)
+    def _final_error(self, error: BaseException | None) -> BaseException | None:
+        """A check that ended well still fails if a server has died, or has refused a request and serves none."""
+        if crash := self.resources.host.pool.crash():
+            return crash
         try:
-            artifacts.save(folder, exchanges, servers, steps, verdict.summary)
+            if error is None or isinstance(error, Unsupported | pytest.skip.Exception):
+                trial.current().run_controls()
+        except PinproofError as failure:
+            return failure
+        return error
+
+    def facts(self) -> Facts:
+        found = facts_of(self.resources) if "resources" in vars(self) else Facts()
+        refusal = {"refusal": (str(self.refusal), self.refusal.exit_status)} if self.refusal else {}
+        return found.but(**self._selection.to_json(), **refusal)
+
+    def _result(self, check: Check, ruling: Ruling, error: BaseException | None) -> CheckResult:
+        running = trial.current()
+        result = CheckResult(
+            id=check.id,
+            promise=check.promise,
+            target=check.target,
+            statement=check.statement,
+            family=check.family,
+            parts=list(check.parts),
+            outcome=ruling.outcome,
+            raw=ruling.raw,
+            seconds=round(self._seconds, 3),
+            engine_seconds=round(running.engine_seconds, 3),
+            requests=running.requests,
+            summary=ruling.summary,
+            evidence={**running.evidence, **getattr(error, "evidence", {})},
+        )
+        lines = [ruling.summary]
+        if known := ruling.known:
+            result = result.but(known=Listing(reason=known.reason, upstream=known.upstream, own=known.own))
+            lines.insert(0, f"known: {known.reason}")
+        if ruling.raw == "failed" or (ruling.outcome == "error" and running.exchanges):
+            result, saved = self._with_reproduction(result.but(replay=replay_command(self.spec, check)))
+            lines = [f"promise {check.promise}: {check.statement}", *lines, *saved, f"replay: {result.replay}"]
+        return result.but(message="\n".join(lines))
+
+    def _with_reproduction(self, result: CheckResult) -> tuple[CheckResult, list[str]]:
+        target, named = self.resources.targets[result.target], self.spec.artifacts
+        scene = artifacts.Scene.of(target, trial.current())
+        steps = scene.reproduction(result.statement, result.summary)
+        result = result.but(reproduction=artifacts.abridged(steps))
+        if (result.known and not named) or not self.spec.saves_failures:  # a green run leaves no files
+            return result, []
+        root = user_path(named) if named else Path(".pinproof")
+        folder = root / artifacts.folder_name(str(target.pin)) / artifacts.folder_name(result.id)
+        try:
+            scene.save(folder, steps, result.summary)
         except (PinproofError, OSError) as error:
-            return [f"the exchanges and the server log could not be saved: {error}"]
-        result["artifacts"] = str(folder)
-        return [f"saved: {folder} (exchanges.jsonl, server.log, reproduce.sh)"]
+            return result, [f"the exchanges and the server log could not be saved: {error}"]
+        return result.but(artifacts=str(folder)), [f"saved: {folder} (exchanges.jsonl, server.log, reproduce.sh)"]
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
-        if hasattr(self.config, "workeroutput") and self.saw_checks:
-            self.config.workeroutput["pinproof"] = self.facts()
-        if "stage" in vars(self):
-            self.stage.context.close()
+        if hasattr(self.config, "workeroutput") and (self.saw_checks or self.refusal):
+            self.config.workeroutput["pinproof"] = self.facts().to_json()
+        if "resources" in vars(self):
+            self.resources.close()

@@ -1,94 +1,93 @@
 """Which checks a run is made of."""
 
-import re
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import pytest
 
-from pinproof import resources
+from pinproof.devices import DEVICES
 from pinproof.errors import BadInput
-from pinproof.files import read_text, user_path
-from pinproof.report.results import FOLDERS
-from pinproof.session.stage import Stage
-from pinproof.targets.engine import Engine
-from pinproof.targets.subjects import Ik, Jev
+from pinproof.files import suggestion
+from pinproof.known import id_matches
+from pinproof.session.cases import NO_TARGET, Check
+from pinproof.spec import Spec
+from pinproof.spec.model import YOUR_CHECKS, YOUR_LINE, YOUR_TRACES
 
-TARGET_FIXTURE = "pinproof_target"
-NO_TARGET = "none"
-MARKERS = [
-    "models(*names, thorough=()): run the check on these probe models, or on --model in their place",
-    "needs(*names): what the check cannot do without; it is unsupported, with nothing started, if one is lacking",
-    "family(name): the model architecture that the check is about",
-    "thorough: only in --profile thorough",
-    "slow: only in --profile thorough, or with -m slow",
-    "disruptive: can crash a server, so it does not run on an attached URL without --allow-crashes",
-    "cuda: only with --device cuda",
-    "option(name): only when that option is given",
-    "promise(name): the promise that the check belongs to, where its folder does not say",
-]
+Checks = Mapping[pytest.Item, Check]
 
 
-@dataclass(frozen=True)
-class Check:
-    id: str
-    promise: str
-    target: str
-    statement: str  # the first paragraph of its docstring
+def applies(item: pytest.Item, check: Check, spec: Spec) -> bool:
+    """Whether the check is part of such a run at all."""
+    has, config = item.get_closest_marker, item.config
+    # Benchmarks need a quiet machine, so they run only when asked for by name.
+    bench = "bench" in spec.only or any("bench" in Path(arg).parts[-2:] for arg in config.args)
+    options = (marker.args[0] for marker in item.iter_markers("option"))
+    refusals = [
+        check.target == NO_TARGET,
+        check.promise == "bench" and not bench,
+        has("thorough") and not spec.thorough,
+        has("slow") and not spec.thorough and config.option.markexpr != "slow",
+        any(has(name) and name != spec.device.name for name in DEVICES),
+        any(
+            not (spec.pins.get(name) or getattr(spec, {"server_args": "line"}.get(name, name), None))
+            for name in options
+        ),
+    ]
+    return not any(refusals)
 
 
-def parametrize(metafunc: pytest.Metafunc, stage: Stage) -> None:
-    """The fixture that a check asks for decides which targets it runs on."""
-    kinds = {"judge": (Jev, Engine), "ik": (Ik,), "jev": (Jev,), "engine": (Engine,)}
-    wanted = next(kind for fixture, kind in kinds.items() if fixture in metafunc.fixturenames)
-    names = [name for name, target in stage.targets.items() if isinstance(target, wanted)] or [NO_TARGET]
-    marker = metafunc.definition.get_closest_marker("models")
-    if not marker:
-        metafunc.parametrize(TARGET_FIXTURE, names, indirect=True)
-    else:
-        probes = [*marker.args, *(marker.kwargs.get("thorough", ()) if stage.plan.values.profile == "thorough" else ())]
-        own = {name for name, target in stage.targets.items() if stage.context.own_model or target.attached}
-        cases = [(name, model) for name in names for model in (["own"] if name in own else probes)]
-        metafunc.parametrize((TARGET_FIXTURE, "model"), cases, indirect=[TARGET_FIXTURE])
-    if "trace_file" in metafunc.fixturenames and stage.trace_files:
-        metafunc.parametrize("trace_file", stage.trace_files, ids=[path.stem for path in stage.trace_files])
+def is_wanted(check: Check, spec: Spec) -> bool:
+    if spec.check_ids is not None and check.id not in spec.check_ids:
+        return False
+    by_name = {YOUR_CHECKS, YOUR_TRACES}.intersection(spec.asked, check.parts)
+    traffic = "deployment" in spec.only and YOUR_TRACES in check.parts
+    return bool(not spec.only or check.promise in spec.only or by_name or traffic)
 
 
-def describe(item: pytest.Item) -> Check | None:
-    """None for a test that is not a check."""
-    target = getattr(getattr(item, "callspec", None), "params", {}).get(TARGET_FIXTURE)
-    if target is None:
-        return None
-    path = item.path.resolve()
-    ours = path.is_relative_to(resources.SUITES)
-    file = path.relative_to(resources.SUITES) if ours else Path(item.nodeid.partition("::")[0])
-    marker = item.get_closest_marker("promise")
-    promise = marker.args[0] if marker else path.parent.name if path.parent.name in FOLDERS else "custom"
-    statement = re.split(r"\n\s*\n", getattr(item, "function", None).__doc__ or "")[0]
-    return Check(f"{file.as_posix()}::{item.nodeid.partition('::')[2]}", promise, target, " ".join(statement.split()))
+def companions(applicable: Checks, chosen: list[Check], spec: Spec) -> list[pytest.Item]:
+    """A launch line that was given must start, and a model's noise must be sound, whatever else was selected."""
+    if spec.check_ids is not None:
+        return []
+    line = YOUR_LINE in spec.asked or any(YOUR_LINE in check.parts for check in chosen)
+    measured = any(check.on_own_model and not {YOUR_LINE, YOUR_TRACES}.intersection(check.parts) for check in chosen)
+    marked = ((item, check) for item, check in applicable.items() if item.get_closest_marker("companion"))
+    return [item for item, check in marked if (line if YOUR_LINE in check.parts else measured)]
 
 
-class Filter:
-    def __init__(self, stage: Stage, config: pytest.Config) -> None:
-        self._plan, self._config = stage.plan, config
-        source = stage.plan.values.checks_from
-        self._listed = set(filter(None, map(str.strip, read_text(user_path(source)).split("\n")))) if source else None
-        if self._listed == set():
-            raise BadInput(f"{source} lists no check")
-        # Benchmarks need a quiet machine, so they run only when asked for by name.
-        self._bench = "bench" in stage.plan.only or any("bench" in Path(arg).parts[-2:] for arg in config.args)
+def require_listed_ids(applicable: Checks, spec: Spec) -> None:
+    ids = {check.id for check in applicable.values()}
+    if unknown := [each for each in spec.check_ids or () if each not in ids]:
+        more = f" (and {len(unknown) - 1} more)" if unknown[1:] else ""
+        hint = suggestion(unknown[0], sorted(ids))
+        raise BadInput(
+            f"--checks-from: this run has no check {unknown[0]}{more}" + (f"; {hint}" if len(hint) < 300 else "")
+        )
 
-    def wants(self, item: pytest.Item, check: Check) -> bool:
-        values, has = self._plan.values, item.get_closest_marker
-        thorough = values.profile == "thorough"
-        refusals = [
-            check.target == NO_TARGET,
-            self._plan.only and check.promise not in self._plan.only,
-            self._listed is not None and check.id not in self._listed,
-            check.promise == "bench" and not self._bench,
-            has("thorough") and not thorough,
-            has("slow") and not thorough and self._config.option.markexpr != "slow",
-            has("cuda") and values.device != "cuda",
-            any(not getattr(values, marker.args[0]) for marker in item.iter_markers("option")),
-        ]
-        return not any(refusals)
+
+def spell_ids_for_pytest(checks: Checks, config: pytest.Config) -> None:
+    """-k cannot parse commas, spaces or parentheses in an id, so each whole id in it becomes a plain word."""
+    for item, check in sorted(checks.items(), key=lambda pair: -len(pair[1].id)):
+        item.extra_keyword_matches.add(check.id)
+        word = f"id{hashlib.sha256(check.id.encode()).hexdigest()[:16]}"
+        if check.id in config.option.keyword or word in config.option.keyword:
+            item.extra_keyword_matches.add(word)
+            config.option.keyword = config.option.keyword.replace(check.id, word)
+
+
+def idle_entries(checks: Checks, spec: Spec) -> list[str]:
+    """Warnings of patterns in the user's list that name no check."""
+    ids = [check.id for check in checks.values()]
+    # What this run has no case of may still be a case of another run.
+    elsewhere = {
+        check.id.partition("[")[0]
+        for check in checks.values()
+        if check.target == NO_TARGET or (YOUR_TRACES in check.parts and not check.trace)
+    }
+    return [
+        f"{entry.where}: {pattern} matches no check"
+        for entry in spec.known
+        for pattern in (entry.checks if entry.own else ())
+        if not any(id_matches(pattern, each) for each in ids)
+        and not any(id_matches(pattern.partition("[")[0], each) for each in elsewhere)
+    ]

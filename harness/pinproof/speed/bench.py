@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from pinproof.clients.journal import journal
+from pinproof.clients import trial
 from pinproof.errors import CannotVerify
 from pinproof.speed.ratio import Action, interleave
 
@@ -25,6 +25,6 @@ class Bench:
         """Record the time of `action`, and its ratio to that of `over`."""
         found = interleave(action, over, self._seconds, until_decided=False)
         figures = {"ratio": found.ratio, "low": found.low, "high": found.high, **figures}
-        journal.evidence["speed"] = {name: round(value, 3) for name, value in figures.items()}
-        self._benchmark.extra_info.update(journal.evidence["speed"])
+        trial.current().evidence["speed"] = {name: round(value, 3) for name, value in figures.items()}
+        self._benchmark.extra_info.update(trial.current().evidence["speed"])
         self._benchmark.pedantic(action, rounds=min(found.pairs, 20), warmup_rounds=1)

@@ -19,7 +19,7 @@ _PLAIN = {"n_probs": 0, "ignore_eos": True}
 
 def _length(target: Engine | Ik) -> int:
     """Tokens to generate: enough for the engine to outweigh HTTP, few enough for a real model."""
-    return 16 if target.context.own_model or target.attached else 64
+    return 16 if target.host.model_under_test or target.attached else 64
 
 
 def step(engine: Engine, trace_tokens: int, warm: bool) -> Action:
@@ -52,7 +52,7 @@ def generation(engine: Engine, grammar: str = "none") -> Action:
 
 def decoding(target: Engine | Ik, mtp: bool) -> Action:
     """Greedy or MTP decoding on a model with a NextN layer."""
-    model = None if target.context.own_model else "hybrid"
+    model = None if target.host.model_under_test else "hybrid"
     action: Callable[[], Any]
     if isinstance(target, Ik):
         driver = target.driver(model, mtp=mtp)

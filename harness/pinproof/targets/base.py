@@ -3,20 +3,28 @@
 import shlex
 import threading
 from concurrent.futures import Future
-from typing import Any
+from dataclasses import replace
+from pathlib import PurePath
 
+from pinproof.errors import CannotVerify
 from pinproof.pins.build import Build
-from pinproof.pins.install import install
+from pinproof.pins.install import install, verified
 from pinproof.pins.pin import Pin
+from pinproof.runtime import images
 from pinproof.runtime.instance import Command
-from pinproof.targets.context import Context
+from pinproof.targets.host import Host
 
 
 class Target:
-    def __init__(self, name: str, pin: Pin, context: Context) -> None:
-        self.name, self.pin, self.context = name, pin, context
+    def __init__(self, name: str, pin: Pin, host: Host) -> None:
+        self.name, self.pin, self.host = name, pin, host
+        self.launches: dict[str, None] = {}
+        self.serves = ""  # what an attached server says of its model
         self._build: Future[Build] | None = None
-        self._launches: dict[str, None] = {}
+
+    @property
+    def context(self) -> Host:
+        return self.host
 
     @property
     def attached(self) -> bool:
@@ -37,7 +45,14 @@ class Target:
         return self._build
 
     def _install(self) -> Build:
-        return install(self.pin, self.context.device)
+        build = install(self.pin, self.host.device.name)
+        if self.pin.kind != "image":
+            return build
+        self.host.launcher.runtime_for(in_container=True, image=self.pin.value)
+        if not (docker := self.host.launcher.docker):
+            raise CannotVerify(f"{self.pin} needs a Docker engine")
+        checksum, *digests = images.checksums(docker.client, self.pin.value)
+        return verified(replace(build, checksum=checksum, other_checksums=tuple(digests)))
 
     @property
     def build(self) -> Build:
@@ -51,20 +66,32 @@ class Target:
     def install_error(self) -> BaseException | None:
         return self._build.exception() if self._build and self._build.done() else None
 
-    def record_launch(self, command: Command) -> None:
-        self._launches[shlex.join(portable(command))] = None
-
-    def facts(self) -> dict[str, Any]:
-        """What a report records about this target."""
-        build, launcher = self.installed, vars(self.context).get("launcher")
+    @property
+    def runtime(self) -> str:
+        build, launcher = self.installed, vars(self.host).get("launcher")
         in_docker = launcher and launcher.docker and (build is None or build.in_container)
-        runtime = "url" if self.attached else "docker" if in_docker else "process" if launcher else "none"
-        facts = {"name": self.name, "pin": str(self.pin), "runtime": runtime, "launches": list(self._launches)}
-        return facts | ({"build": build.identity, "checksum": build.checksum, "origin": build.origin} if build else {})
+        return "url" if self.attached else "docker" if in_docker else "process" if launcher else "none"
+
+    def record_launch(self, command: Command) -> None:
+        self.launches[portable_line(command)] = None
 
 
 def portable(command: Command, port: int = 8080) -> list[str]:
     """The command line with file names in place of this machine's paths."""
-    words = command.filled_in("127.0.0.1", port, ".")
-    names = [word.rpartition("/")[2] if word.startswith("/") else word for word in words]
+    names = command.filled_in("127.0.0.1", port, ".")
+    if not command.image:
+        names[0] = PurePath(names[0]).name
+    names = [_without_paths(word, command) for word in names]
     return ["llama-server", *names] if command.image else names
+
+
+def portable_line(command: Command, words: list[str] | None = None) -> str:
+    """As a shell line, with the variables that belong to it."""
+    variables = [f"{name}={shlex.quote(_without_paths(command.environment[name], command))}" for name in command.shown]
+    return " ".join([*variables, shlex.join(words or portable(command))])
+
+
+def _without_paths(word: str, command: Command) -> str:
+    for mount in sorted(command.mounts, key=lambda path: -len(str(path))):
+        word = word.replace(str(mount), mount.name)
+    return word

@@ -2,16 +2,24 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinproof.models.probes import Model
+from pinproof.spec.line import LaunchLine, settings_of, with_other_parts
 
 Flags = tuple[str, ...]
+# The argument parser's own words, at the start of a line. "CUDA error: invalid argument" is not among them.
 REFUSED_FLAG = re.compile(
-    r"(invalid|unknown|handling) argument|invalid parameter|argument has been removed|\nusage: ", re.I
+    r"^(error:? )?((invalid|unknown) (argument|parameter)|while handling (argument|environment)).*|^usage: .*",
+    re.I | re.M,
 )
 UNKNOWN_ARCHITECTURE = re.compile(r"unknown (model )?architecture", re.I)
+
+
+def refusal_in(log: str) -> str:
+    found = REFUSED_FLAG.search(log)
+    return found.group().strip() if found else ""
 
 
 @dataclass(frozen=True)
@@ -27,10 +35,43 @@ class Launch:
     draft_model: Model | None = None
     context_shift: bool = False
     flags: Flags = ()
-    files: tuple[Path, ...] = ()  # that the flags name
+    files: tuple[Path, ...] = ()  # to mount, beyond those that the flags name
     on_gpu: bool = True  # false keeps this server on the CPU in a CUDA run
+    line: LaunchLine | None = None  # a user's, in place of all the options above
+
+    def located(self) -> "Launch":
+        """With absolute paths in its flags: a server does not start in the caller's folder."""
+        settings = [each.located(None) for each in settings_of(self.flags)]
+        return replace(self, flags=tuple(word for each in settings for word in (each.name, *each.values)))
+
+    @property
+    def mounts(self) -> list[Path]:
+        named = self.line.files if self.line else [path for each in settings_of(self.flags) for path in each.files]
+        files = [self.model.path, *self.files, *named, *([self.draft_model.path] if self.draft_model else [])]
+        return [part for path in files for part in with_other_parts(path)]
+
+    @property
+    def cache_types(self) -> list[str]:
+        line = self.line or LaunchLine(tuple(settings_of(self.flags)))
+        return [*line.cache_types, *filter(None, [self.kv_type])]
+
+    def for_measuring(self) -> "Launch":
+        """Without what leaves the noise alone, and without speculation, whose tokens come with no logprobs."""
+        if self.line:
+            return replace(self, line=self.line.without_speculation())
+        return Launch(self.model, flash_attention=self.flash_attention, kv_type=self.kv_type)
+
+    def setup(self, own: Model | None) -> str:
+        """Names what the noise depends on, the same on every build. Empty for the user's model with no options."""
+        model = [] if self.model == own else [self.model.name]
+        if self.line:
+            return " ".join(["your launch line", *model, *self.cache_types])
+        flash = [] if self.flash_attention is None else [f"-fa {'on' if self.flash_attention else 'off'}"]
+        return " ".join([*model, *flash, *filter(None, [self.kv_type])])
 
     def spellings(self) -> list[Flags]:
+        if self.line:
+            return [("-m", str(self.model.path), *self.line.flags)]
         fixed = ["-m", str(self.model.path), "-c", str(self.context * (self.slots or 1))]
         if self.slots:
             fixed += ["-np", str(self.slots)]

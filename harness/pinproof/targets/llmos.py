@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from pinproof.clients import trial
 from pinproof.clients.endpoint import Endpoint
-from pinproof.clients.journal import Exchange, journal
 from pinproof.errors import BadInput, Hung, Violation
 from pinproof.faults.mutant import Mutant
 from pinproof.files import user_path
@@ -70,6 +70,10 @@ def load_client(spec: str | None, mutant: Mutant | None = None) -> type:
     return client
 
 
+def source_of_client(spec: str) -> Path:
+    return Path(inspect.getfile(load_client(spec)))
+
+
 def _import(name: str) -> Any:
     path = user_path(name)
     if not name.endswith(".py"):
@@ -104,13 +108,13 @@ class ClientRig:
 
     def forward(self, request: Request) -> Response:
         request.headers |= self.server.authorization
-        with journal.waiting_for_engine():
+        with trial.current().waiting_for_engine():
             return forward(self.server.url, request, self.server.timeout)
 
     def _relay(self, request: Request) -> Response | None:
         if request.method != "POST":
             return self.forward(request)
-        journal.exchanges.append(exchange := Exchange(self.server, request.method, request.path, request.body))
+        exchange = trial.current().note_request(trial.Exchange(self.server, request.method, request.path, request.body))
         self._seen.append((request.json, None))
         response = (self.fault or self.forward)(request)
         if response:

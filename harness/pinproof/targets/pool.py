@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 from pinproof.clients.endpoint import Endpoint
 from pinproof.errors import Crashed, PinproofError
+from pinproof.models.probes import Model
+from pinproof.spec.line import with_other_parts
 
 
 class Client(Protocol):
@@ -14,6 +16,10 @@ class Client(Protocol):
 
 
 C = TypeVar("C", bound=Client)
+
+
+def _is_large(model: Model | None) -> bool:
+    return model is not None and sum(part.stat().st_size for part in with_other_parts(model.path)) >= 1 << 30
 
 
 class Pool:
@@ -46,6 +52,12 @@ class Pool:
         if client.endpoint not in self.in_use:
             self.in_use.append(client.endpoint)
         return client
+
+    def make_room_for(self, model: Model) -> None:
+        """A user's model may fill most of the memory, so idle servers of a large one go before another starts."""
+        for key, client in list(self._clients.items()) if _is_large(model) else ():
+            if _is_large(client.endpoint.model) and client.endpoint not in self.in_use:
+                self._clients.pop(key).endpoint.remove()
 
     def crash(self) -> Crashed | None:
         """The death of a server that the check used, if nobody has noticed it yet."""

@@ -11,6 +11,7 @@ from pinproof.clients.ik import IkDriver
 from pinproof.clients.systemone import SystemOne
 from pinproof.errors import CannotVerify, Crashed, Unsupported
 from pinproof.faults.mutant import GLUE, Mutant
+from pinproof.kinds import IK, JEV
 from pinproof.models import vocabulary
 from pinproof.models.probes import Model, trunk_in_place_of
 from pinproof.pins import conda
@@ -20,10 +21,11 @@ from pinproof.pins.cache import cached, digest
 from pinproof.pins.crate import install_crate
 from pinproof.pins.pin import Pin
 from pinproof.runtime.instance import HOST, PORT, Command, StartFailed
+from pinproof.spec.line import with_other_parts
 from pinproof.targets import tolerance
 from pinproof.targets.base import Target
-from pinproof.targets.context import Context
 from pinproof.targets.engine import Engine
+from pinproof.targets.host import Host
 from pinproof.targets.launch import UNKNOWN_ARCHITECTURE
 
 
@@ -42,14 +44,14 @@ def subject_sources(mutant: Mutant | None = None) -> Path:
 
 
 class SubjectTarget(Target):
-    def __init__(self, name: str, pin: Pin, context: Context) -> None:
-        super().__init__(name, pin, context)
+    def __init__(self, name: str, pin: Pin, host: Host) -> None:
+        super().__init__(name, pin, host)
         self._parts = cache(self._find_parts)
 
     def _find_parts(self) -> tuple[Path, Path, Path] | Exception:
         try:
             binding = compile_binding(resources.SUBJECTS / self.name, self.build)
-            return conda.subject_python(), binding, subject_sources(self.context.mutant)
+            return conda.subject_python(), binding, subject_sources(self.host.mutant)
         except Exception as error:  # remembered, so that a broken binding is compiled once
             return error
 
@@ -57,24 +59,24 @@ class SubjectTarget(Target):
         """Start a server that the caller must remove."""
         if isinstance(parts := self._parts(), Exception):
             raise parts.with_traceback(None)
-        (python, binding, sources), build, context = parts, self.build, self.context
-        sizes = ("--threads", str(context.threads(model)), "--gpu-layers", "99" if context.device == "cuda" else "0")
+        (python, binding, sources), build, host = parts, self.build, self.host
+        sizes = ("--threads", str(host.threads(model)), "--gpu-layers", host.device.layers)
         program = (str(python / "bin" / "python"), "-B", "-S", "-m", f"subjects.{self.name}")
         search_path = f"{sources}:{binding}:{python}/lib/python3.11/site-packages"
         command = Command(
             argv=(*program, "--model", str(model.path), "--host", HOST, "--port", PORT, *flags, *sizes),
-            mounts=(*build.mounts, python, binding, sources, model.path),
+            mounts=(*build.mounts, python, binding, sources, *with_other_parts(model.path)),
             libraries=build.libraries,
-            environment={**context.environment(model), "PYTHONPATH": search_path, "JEV_API_KEY": api_key},
-            gpus=context.gpus,
+            environment={**host.environment(model), "PYTHONPATH": search_path, "JEV_API_KEY": api_key},
+            gpus=host.gpus,
             port=port,
         )
         try:
-            endpoint = context.serve(self.name, command, model)
+            endpoint = host.serve(self.name, command, model)
         except StartFailed as failure:
-            if model.is_probe and UNKNOWN_ARCHITECTURE.search(failure.log):
+            if model.is_probe and failure.was_orderly and UNKNOWN_ARCHITECTURE.search(failure.log):
                 raise Unsupported(f"this build does not know the {model.architecture} architecture") from None
-            if self.name == "jev" and (trunk := trunk_in_place_of(model, failure.log)):
+            if self.name == JEV.name and (trunk := trunk_in_place_of(model, failure.log)):
                 return self.start(trunk, *flags, port=port, api_key=api_key)
             if label := re.search(r"'[01]' is not a single token.*", failure.log):
                 raise Unsupported(f"{model.path.name} cannot answer yes/no questions: {label.group()}") from None
@@ -83,19 +85,19 @@ class SubjectTarget(Target):
             raise
         self.record_launch(command)
         endpoint.api_key = api_key
-        return context.require_device(endpoint)
+        return host.require_device(endpoint)
 
     def _tolerance(self, model: Model) -> float:
         if model.is_probe:
-            return tolerance.for_probe(model, self.context.device)
-        return self.context.measured_tolerance or tolerance.for_own_model(model)
+            return tolerance.for_probe(model, self.host.device.name)
+        return tolerance.for_own_model(model)
 
 
 class Jev(SubjectTarget):
     """Our proxy on the llama pin's libllama, or somebody's server."""
 
-    def __init__(self, pin: Pin, context: Context, engine: Engine | None = None) -> None:
-        super().__init__("jev", pin, context)
+    def __init__(self, pin: Pin, host: Host, engine: Engine | None = None) -> None:
+        super().__init__(JEV.name, pin, host)
         self.engine = engine
 
     def _install(self) -> Build:
@@ -105,21 +107,25 @@ class Jev(SubjectTarget):
         if self.attached:
             if model not in (None, "own") or private or api_key:
                 raise Unsupported("needs a proxy of its own, but this server is attached by URL")
-            return self.context.pool.get(self, self._attach)
-        chosen = self.context.model(model)
+            return self.host.pool.get(self, self._attach)
+        chosen = self.host.model(model)
 
         def start() -> SystemOne:
-            if self.engine and not chosen.is_probe:
-                self.engine.server().tolerance  # noqa: B018 - measured on llama-server, which shows logprobs
-            return SystemOne(self.start_proxy(chosen, api_key=api_key), self._tolerance(chosen))
+            # Measured on llama-server, which shows logprobs.
+            nats = self.engine.measured_tolerance() if self.engine and not chosen.is_probe else self._tolerance(chosen)
+            return SystemOne(self.start_proxy(chosen, api_key=api_key), nats)
 
-        return self.context.pool.get((self, chosen, api_key), start, private)
+        return self.host.pool.get((self, chosen, api_key), start, private)
+
+    def guarded_proxy(self, api_key: str) -> SystemOne:
+        """One that wants this key; or the attached server, with whatever key it has."""
+        return self.proxy() if self.attached else self.proxy(api_key=api_key)
 
     def tokenizer(self, model: str | None = None) -> tuple[str, Callable[[str], list[int]]]:
         """The model's BOS text and tokenizer, from somewhere other than the proxy."""
         if not self.engine:
             raise Unsupported("the attached server's tokenizer is not known")
-        if self.context.model(model).is_probe:
+        if self.host.model(model).is_probe:
             return vocabulary.BOS_TEXT, vocabulary.tokenize
         server = self.engine.server()
         return str(server.properties.get("bos_token", "")), server.tokenize
@@ -130,7 +136,7 @@ class Jev(SubjectTarget):
         return self.start(model, *identity, *flags, port=port, api_key=api_key)
 
     def _attach(self) -> SystemOne:
-        server = SystemOne(self.context.attach(self.name, self.pin.value), tolerance.UNKNOWN_SERVER)
+        server = SystemOne(self.host.attach(self.name, self.pin.value), tolerance.UNKNOWN_SERVER)
         question = {"q": {"type": "noul", "instructions": "Is it?"}}
         if server.endpoint.send("POST", "/v1/systemone", server.request("It is.", question)).status in (404, 405, 501):
             raise CannotVerify(f"{self.pin.value} does not serve POST /v1/systemone")
@@ -138,18 +144,18 @@ class Jev(SubjectTarget):
 
 
 class Ik(SubjectTarget):
-    def __init__(self, pin: Pin, context: Context) -> None:
-        super().__init__("ik", pin, context)
+    def __init__(self, pin: Pin, host: Host) -> None:
+        super().__init__(IK.name, pin, host)
 
     def _install(self) -> Build:
-        if self.context.mutant and any(edit.file == GLUE for edit in self.context.mutant.edits):
-            return install_crate(self.pin, self.context.device, partial(self.context.mutant.edit, GLUE))
+        if self.host.mutant and any(edit.file == GLUE for edit in self.host.mutant.edits):
+            return install_crate(self.pin, self.host.device.name, partial(self.host.mutant.edit, GLUE))
         return super()._install()
 
     def driver(self, model: str | None = None, *, private: bool = False, mtp: bool = True) -> IkDriver:
-        chosen = self.context.model(model, default="hybrid")
+        chosen = self.host.model(model, default="hybrid")
         if mtp and not chosen.has_next_n:
             raise Unsupported(f"{chosen.path.name} has no NextN layer, so it cannot do MTP")
-        return self.context.pool.get(
+        return self.host.pool.get(
             (self, chosen), lambda: IkDriver(self.start(chosen), self._tolerance(chosen)), private
         )

@@ -1,24 +1,31 @@
 """Sends recorded requests again and judges the replies. Memory stays flat however long the trace is."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from pinproof.clients import trial
 from pinproof.clients.endpoint import Endpoint, reading
-from pinproof.clients.journal import journal
 from pinproof.clients.llama import LlamaServer
 from pinproof.errors import BadInput, Inconclusive, Unsupported, Violation
 from pinproof.oracles import systemone
 from pinproof.oracles.prediction import FREE_TIES, common_prefix
-from pinproof.traces.capture import parse_body
-from pinproof.traces.replies import Said, is_greedy, read_reply
+from pinproof.spec.line import LaunchLine, read_line
+from pinproof.symptoms import tagged
+from pinproof.targets.engine import Engine
+from pinproof.traces.drift import Drift
+from pinproof.traces.events import parse_body
+from pinproof.traces.generations import Replay, recorded_choices
+from pinproof.traces.replies import read_reply
 from pinproof.traces.store import CHAT, COMPLETION, SYSTEMONE, Json, Recorded, read_exchanges, read_header
 
 _FINGERPRINT = ("n_vocab", "n_embd", "n_ctx_train", "n_params", "size")
-_RIVALS = 20
 _MAX_PLOTTED = 200
+_BRIEF: Json = {"stream": False, "stream_options": None, "response_fields": []}  # so that the counts are in the reply
 
 
 def model_fingerprint(endpoint: Endpoint) -> Json | None:
@@ -54,22 +61,37 @@ def require_same_model(path: Path, endpoint: Endpoint) -> None:
             )
 
 
+def launch_line_of(path: Path, project: LaunchLine | None) -> LaunchLine | None:
+    """The line that a trace was recorded under. Where that is not known, the project's stands in."""
+    header = read_header(path)
+    if not header.get("launch"):
+        return project if str(header.get("recorded_on")).startswith(("url:", "import")) else None
+    line = read_line(header["launch"], path.parent, f"{path}:1: launch")
+    # A model may be kept elsewhere on this machine; its checksum tells whether it is the same.
+    return replace(line, model=project.model) if project and project.model and not line.model_is_here else line
+
+
+def server_for(engine: Engine, path: Path) -> LlamaServer:
+    """A server as the trace's own was, on the same model."""
+    if line := None if engine.attached else launch_line_of(path, engine.host.spec.line):
+        server = engine.server_under(line)
+    else:
+        server = engine.server_like(context=longest_context(path))
+    require_same_model(path, server.endpoint)
+    return server
+
+
 def longest_context(path: Path) -> int:
     """A context size that holds every exchange of the trace."""
     needed = 0
     for exchange in read_exchanges(path):
         if exchange.path != SYSTEMONE and exchange.status == 200:
-            said = _recorded(exchange)
-            prompt = said.prompt_tokens or len(str(exchange.request.get("messages") or exchange.request.get("prompt")))
-            needed = max(needed, prompt + len(said.text.encode(errors="replace")) + 64)
+            for said in recorded_choices(exchange).values():
+                prompt = said.prompt_tokens if isinstance(said.prompt_tokens, int) else len(str(exchange.request))
+                needed = max(
+                    needed, prompt + len(f"{said.thought}{said.text}{said.tool_calls}".encode(errors="replace")) + 64
+                )
     return max(2048, 1 << needed.bit_length())
-
-
-def _recorded(exchange: Recorded) -> Said:
-    try:
-        return read_reply(exchange.path, exchange.response)
-    except (LookupError, TypeError, AttributeError) as error:
-        raise BadInput(f"{exchange.where}: the response is not a reply from {exchange.path} ({error!r})") from None
 
 
 def send(endpoint: Endpoint, exchange: Recorded, **fields: Any) -> Recorded:
@@ -82,8 +104,18 @@ def _at(exchange: Recorded) -> Iterator[None]:
     try:
         yield
     except Violation as violation:
-        place = exchange.where.rpartition("/")[2]
-        raise Violation(f"{place}: {violation}", {**violation.evidence, "drift": place}) from None
+        raise Violation(f"{exchange.place}: {violation}", {**violation.evidence, "drift": exchange.place}) from None
+
+
+def _raise_for(drifts: list[tuple[str, Drift]]) -> None:
+    """The first line stands for all of them, so that accepting these does not cover another."""
+    if drifts:
+        (place, first), more = drifts[0], f", and {len(drifts) - 1} more drifted" if drifts[1:] else ""
+        lead = tagged(f"{place}: {first.what}{more}", [(place, each.what, each.essence) for place, each in drifts])
+        lines = [f"{place}: {drift}" for place, drift in drifts]
+        raise Violation(
+            "\n".join([lead, *(lines if more else filter(None, [first.detail]))]), {"drift": place, "drifts": lines}
+        )
 
 
 def _same_status(old: Recorded, new: Recorded) -> bool:
@@ -97,19 +129,26 @@ def _overflowed(exchange: Recorded) -> bool:
     return exchange.status != 200 and "exceed_context_size" in str(exchange.response)
 
 
-def assert_generations_replay(server: LlamaServer, path: Path) -> Json:
-    """Greedy replies must say the same; sampled ones are held to their status and prompt length."""
-    counts = {"replayed": 0, "compared": 0, "ties": 0, "characters": 0}
+def assert_generations_replay(server: LlamaServer, path: Path, on_old: Json | None = None) -> Json:
+    """Greedy replies must say the same. Sampled ones are held to their structure, and to `on_old`'s greedy forms."""
+    run, running, kept = Replay(server, on_old), trial.current(), []
     for old in read_exchanges(path):
-        if old.path == SYSTEMONE or _overflowed(old):
-            continue
-        journal.exchanges.clear()
-        counts["replayed"] += 1
-        with _at(old):
-            if _same_status(old, new := send(server.endpoint, old)):
-                _compare_generation(server, old, new, counts)
+        if old.path != SYSTEMONE and not _overflowed(old):
+            running.exchanges.clear()
+            with _at(old):
+                if not run.take(old) and len(run.drifts) == 1:
+                    kept = list(running.exchanges)[:1]
+    if run.greedy:
+        running.evidence |= {"greedy": run.greedy, "compared_with_old": on_old is not None}
+    if run.drifts:  # the reproduction is of the first
+        running.exchanges.clear()
+        running.exchanges.extend(kept)
+    _raise_for(run.drifts)
+    counts = run.counts
     if not counts["replayed"]:
-        raise Unsupported(f"{path.name} holds no /completion or chat exchange")
+        raise Unsupported(f"{path.name} holds no exchange of llama-server that can be replayed")
+    if not counts["compared"]:
+        raise Inconclusive(f"{path.name} holds only refusals and errors, so no reply was compared")
     if counts["ties"] > max(FREE_TIES, counts["compared"] // 2):
         raise Inconclusive(
             f"{counts['ties']} of {counts['compared']} replies parted at a tie: too many to verify anything"
@@ -117,71 +156,32 @@ def assert_generations_replay(server: LlamaServer, path: Path) -> Json:
     return counts
 
 
-def _compare_generation(server: LlamaServer, old: Recorded, new: Recorded, counts: dict[str, int]) -> None:
-    was = _recorded(old)
-    with reading(new.response):
-        now = read_reply(new.path, new.response)
-    if was.prompt_tokens is not None and now.prompt_tokens != was.prompt_tokens:
-        raise Violation(f"the prompt takes {now.prompt_tokens} tokens, but took {was.prompt_tokens} when recorded")
-    if not is_greedy(old.request):
-        return
-    counts["compared"] += 1
-    counts["characters"] += (agreed := common_prefix(now.text, was.text))
-    if now.text != was.text:
-        margin = _margin_at_parting(server, old, was.text)
-        change = f"at character {agreed} the reply goes on {now.text[agreed:][:40]!r}, not {was.text[agreed:][:40]!r}"
-        if margin is None or margin >= server.tolerance:
-            lead = "which is no near-tie" if margin is None else f"with a lead of {margin:.3f} nats"
-            raise Violation(f"{change}, {lead} (a tie is under {server.tolerance:g})")
-        counts["ties"] += 1
-        journal.note_rounding(f"{old.where.rpartition('/')[2]}: {change}, at a margin of {margin:.4f} nats")
-    elif (now.stop, now.tool_calls) != (was.stop or now.stop, was.tool_calls):
-        raise Violation(
-            f"the reply ends with {now.stop} {now.tool_calls}, but {was.stop} {was.tool_calls} was recorded"
-        )
-
-
-def _margin_at_parting(server: LlamaServer, old: Recorded, recorded: str) -> float | None:
-    """Ask again with logprobs: where the reply leaves the recording, how far behind is the token that stays on it?"""
-    rivals = {"logprobs": True, "top_logprobs": _RIVALS} if old.path == CHAT else {"n_probs": _RIVALS}
-    again = send(server.endpoint, old, **rivals, stream=False, stream_options=None, post_sampling_probs=False)
-    if again.status != 200:
-        return None
-    with reading(again.response):
-        said = read_reply(old.path, server.translated(again.response))
-        rest, closest = recorded.encode(errors="replace"), None
-        for step in said.steps:
-            piece, ranked = bytes(step["bytes"]), step["top_logprobs"]
-            staying = [
-                abs(step["logprob"] - rival["logprob"])
-                for rival in ranked
-                if rival["id"] != step["id"]
-                and (rest.startswith(bytes(rival["bytes"])) if rival["bytes"] else not rest)
-            ]
-            if not rest.startswith(piece) or (rest and not piece):
-                return min(staying, default=None)
-            if len(ranked) > 1:
-                lead = ranked[0]["logprob"] - ranked[1]["logprob"]
-                closest = lead if closest is None else min(closest, lead)
-            rest = rest[len(piece) :]
-        # This time it kept to the recording, which is rounding only if some step was close.
-        return closest if said.text == recorded else None
-
-
 def assert_judgements_replay(endpoint: Endpoint, path: Path, tolerance: float) -> Json:
-    replayed = 0
+    replayed, compared, drifts = 0, 0, []
     for old in read_exchanges(path):
         if old.path != SYSTEMONE:
             continue
-        journal.exchanges.clear()
         replayed += 1
         with _at(old):
-            if _same_status(old, new := send(endpoint, old)):
+            new = send(endpoint, old)
+        try:
+            if _same_status(old, new):
+                compared += 1
                 with reading(new.response):
                     _compare_judgement(old.response, new.response, tolerance)
+        except Violation as violation:
+            drifts.append(
+                (
+                    old.place,
+                    Drift("the judgement has changed", str(violation), re.sub(r"(?<=\.\d)\d+", "", str(violation))),
+                )
+            )
+    _raise_for(drifts)
     if not replayed:
         raise Unsupported(f"{path.name} holds no /v1/systemone exchange")
-    return {"replayed": replayed}
+    if not compared:
+        raise Inconclusive(f"{path.name} holds only refusals, so no judgement was compared")
+    return {"replayed": replayed, "compared": compared}
 
 
 def _compare_judgement(was: Json, now: Json, tolerance: float) -> None:
@@ -219,9 +219,9 @@ def assert_runs_reuse_the_cache(server: LlamaServer, path: Path) -> list[list[in
             continue
         with _at(second):
             if sent is not first:
-                journal.exchanges.clear()
-                _same_status(first, send(server.endpoint, first))
-            _same_status(second, new := send(server.endpoint, sent := second))
+                trial.current().exchanges.clear()
+                _same_status(first, send(server.endpoint, first, **_BRIEF))
+            _same_status(second, new := send(server.endpoint, sent := second, **_BRIEF))
             with reading(new.response):
                 cached = read_reply(new.path, new.response).cached
             if len(plotted) < _MAX_PLOTTED:

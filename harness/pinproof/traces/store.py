@@ -1,10 +1,12 @@
 """Trace files: JSON Lines, a header and then one exchange a line. They are read and written a line at a time."""
 
+import fcntl
 import json
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,18 @@ from pinproof.errors import BadInput, CannotVerify
 from pinproof.files import check_format, parse_json, read_lines, suggestion, write_text
 
 FORMAT = 1
-COMPLETION, CHAT, SYSTEMONE = ROUTES = ("/completion", "/v1/chat/completions", "/v1/systemone")
-_ALIASES = {"/completions": COMPLETION, "/chat/completions": CHAT}
+COMPLETION, CHAT, SYSTEMONE, TEXT, EMBEDDINGS, RERANK, RESPONSES, MESSAGES = ROUTES = (
+    "/completion",
+    "/v1/chat/completions",
+    "/v1/systemone",
+    "/v1/completions",
+    "/v1/embeddings",
+    "/v1/rerank",
+    "/v1/responses",
+    "/v1/messages",
+)
+_ALIASES = {"/completions": COMPLETION, "/chat/completions": CHAT, "/responses": RESPONSES}
+_ALIASES |= dict.fromkeys(("/rerank", "/reranking", "/v1/reranking"), RERANK)
 _KEYS = ("path", "request", "status", "response")
 Json = dict[str, Any]
 
@@ -27,6 +39,11 @@ class Recorded:
     response: Any  # the JSON reply, or a stream's list of events
     where: str = ""
 
+    @property
+    def place(self) -> str:
+        """The file's name and the line, with no path of this machine."""
+        return self.where.rpartition("/")[2]
+
     def line(self) -> str:
         text = json.dumps({key: getattr(self, key) for key in _KEYS}, ensure_ascii=False)
         # Editors break lines at the first two, and the rest cannot be written as UTF-8.
@@ -38,14 +55,19 @@ def route_of(path: str) -> str | None:
     return _ALIASES.get(bare, bare if bare in ROUTES else None)
 
 
-def header_line(model: Json | None, pin: str) -> str:
-    return json.dumps({"format": FORMAT, "model": model, "recorded_on": pin}) + "\n"
+def header_line(model: Json | None, pin: str, launch: str = "") -> str:
+    return (
+        json.dumps({"format": FORMAT, "model": model, "recorded_on": pin} | ({"launch": launch} if launch else {}))
+        + "\n"
+    )
 
 
 def trace_files(folder: Path) -> list[Path]:
+    """In its subfolders too."""
     if not folder.exists():
         raise BadInput(f"there are no traces at {folder}; `pinproof record` makes them")
-    files = [folder] if folder.is_file() else sorted(path for path in folder.iterdir() if _is_trace(path))
+    found = (Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
+    files = [folder] if folder.is_file() else sorted(path for path in found if _is_trace(path.relative_to(folder)))
     if not files:
         raise BadInput(f"{folder} holds no trace (*.jsonl); `pinproof record` makes them")
     for path in files:
@@ -54,7 +76,17 @@ def trace_files(folder: Path) -> list[Path]:
 
 
 def _is_trace(path: Path) -> bool:
-    return path.suffix.lower() == ".jsonl" and not path.name.startswith(".")
+    return path.suffix.lower() == ".jsonl" and not any(part.startswith(".") for part in path.parts)
+
+
+def trace_name(path: Path, folder: Path) -> str:
+    return path.stem if path == folder else path.relative_to(folder).with_suffix("").as_posix()
+
+
+def routes_in(path: Path) -> set[str]:
+    if not (routes := {exchange.path for exchange in read_exchanges(path)}):
+        raise BadInput(f"{path} holds no exchange, so it would verify nothing")
+    return routes
 
 
 def objects(path: Path) -> Iterator[tuple[str, Json]]:
@@ -75,7 +107,9 @@ def read_header(path: Path) -> Json:
 
 def _header(where: str, header: Json) -> Json:
     check_format(header["format"], FORMAT, where)
-    _check_keys(where, header, ("format", "model", "recorded_on"))
+    _check_keys(where, header, ("format", "model", "recorded_on", "launch"))
+    if not isinstance(header.get("launch", ""), str):
+        raise BadInput(f"{where}: launch must be text")
     if not isinstance(header.get("model"), dict | None):
         raise BadInput(f"{where}: model must be an object or null")
     return header
@@ -88,13 +122,15 @@ def _check_keys(where: str, value: Json, known: tuple[str, ...]) -> None:
 
 
 def read_exchanges(path: Path) -> Iterator[Recorded]:
-    model = read_header(path).get("model")
+    first = read_header(path)
     for where, value in objects(path):
         if "format" not in value:
             _check_keys(where, value, _KEYS)
             yield as_exchange(where, value)
-        elif _header(where, value).get("model") != model:  # files joined with cat are fine otherwise
-            raise BadInput(f"{where}: from here on the trace was recorded with another model")
+        else:  # files joined with cat are fine otherwise
+            for key, name in (("model", "model"), ("launch", "launch line")):
+                if _header(where, value).get(key) != first.get(key):
+                    raise BadInput(f"{where}: from here on the trace was recorded with another {name}")
 
 
 def as_exchange(where: str, value: Json) -> Recorded:
@@ -109,6 +145,30 @@ def as_exchange(where: str, value: Json) -> Recorded:
     if not re.fullmatch("[1-5][0-9][0-9]", status):
         raise BadInput(f"{where}: status must be an HTTP status")
     return Recorded(route, value["request"], int(status), value["response"], where)
+
+
+@contextmanager
+def claiming(path: Path) -> Iterator[None]:
+    """Keeps the name of a new trace for this recorder, from before its first line is written."""
+    marker = path.with_name(f".{path.name}.lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        claim = marker.open("a")
+    except OSError as error:
+        raise CannotVerify(f"cannot write {path}: {error.strerror}") from None
+    with claim:
+        try:
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(claim.fileno()), marker.stat()):
+                raise BlockingIOError
+        except (BlockingIOError, FileNotFoundError):
+            raise BadInput(f"another recorder is writing {path}; pass another --name") from None
+        try:
+            if path.exists():
+                raise BadInput(f"{path} exists and would be lost; pass another --name")
+            yield
+        finally:
+            marker.unlink(missing_ok=True)
 
 
 class Appender:

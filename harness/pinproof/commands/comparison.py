@@ -1,0 +1,120 @@
+"""Runs two sides and gathers the evidence that a verdict on a bump needs. `diff`, `bisect` and `bump` share it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from pinproof.commands.runs import CheckRun
+from pinproof.errors import BadInput, CannotVerify, PinproofError
+from pinproof.progress import say
+from pinproof.report.text import plural
+from pinproof.spec import Baseline, Spec
+from pinproof.speed.gate import timed_cases
+from pinproof.symptoms import headline
+from pinproof.targets.resources import Resources
+from pinproof.verdicts.contrast import BETWEEN_BUILDS
+from pinproof.verdicts.records import Report, SpeedCase, TargetFacts
+from pinproof.verdicts.verdict import Finding, Standing, Terms, decide
+
+Side = Spec | Report  # one to run, or one that was
+# Three more runs that agree leave a race that strikes half the time a chance of 1 in 256 to pass for a change.
+RERUNS, RERUNS_OF_A_RACE = 3, 9
+_SECONDS_A_WORKLOAD = {"quick": 6, "thorough": 30}
+
+
+def no_checks(spec: Spec, partial: bool = False) -> Report:
+    targets = [TargetFacts(name=name, pin=str(pin), runtime="none") for name, pin in spec.pins.items()]
+    return Report(targets=targets, checks=[], partial=partial)
+
+
+def judged_by(spec: Spec, old: Report) -> Spec:
+    replies = {check.id: check.evidence["greedy"] for check in old.checks if "greedy" in check.evidence}
+    return replace(spec, baseline=Baseline(old.used_tolerances, replies))
+
+
+def _share_the_machine(*specs: Spec) -> bool:
+    """Only probes on a CPU can. They also need nothing of OLD's results."""
+    own = any(spec.model or spec.line or spec.traces or spec.device.is_gpu for spec in specs)
+    attached = any(pin.kind == "url" for spec in specs for pin in spec.pins.values())
+    return not (own or attached) and len(os.sched_getaffinity(0)) > 1
+
+
+def run_sides(old: Side, new: Side) -> tuple[Report, Report]:
+    """After an interruption both reports are partial."""
+    sides, reports, interrupted = [old, new], list[Report](), False
+    with ExitStack() as stack:
+        together = isinstance(old, Spec) and isinstance(new, Spec) and _share_the_machine(old, new)
+        runs = {
+            index: stack.enter_context(CheckRun(side))
+            for index, side in enumerate(sides)
+            if together and isinstance(side, Spec)
+        }
+        for index, side in enumerate(sides):
+            if isinstance(side, Report):
+                reports.append(side)
+                continue
+            if index not in runs and not interrupted:
+                spec = judged_by(side, reports[0]) if reports and side.baseline == Baseline() else side
+                runs[index] = stack.enter_context(CheckRun(spec))
+            while len(reports) == index:
+                try:
+                    reports.append(runs[index].result() if index in runs else no_checks(side, partial=True))
+                except KeyboardInterrupt:
+                    interrupted = True
+                    for each in runs.values():
+                        each.interrupt()
+                except CannotVerify:
+                    if not interrupted:
+                        raise
+                    reports.append(no_checks(side, partial=True))
+    return reports[0], reports[1].but(partial=True) if interrupted else reports[1]
+
+
+def _is_in_doubt(finding: Finding, reruns: int) -> bool:
+    if finding.standing not in (Standing.REGRESSED, Standing.FIXED) or BETWEEN_BUILDS in finding.check.evidence:
+        return False
+    races = any(0 < failures < attempts for failures, attempts in finding.tries)
+    return finding.check.seen != "unsupported" and reruns < (RERUNS_OF_A_RACE if races else RERUNS)
+
+
+def with_reruns(report: Report, again: Report) -> Report:
+    found = {check.id: check.but(reproduction=None) for check in again.checks}
+    checks = [each.but(reruns=[*each.reruns, found[each.id]]) if each.id in found else each for each in report.checks]
+    return report.but(checks=checks, partial=report.partial or again.partial)
+
+
+def only(spec: Spec, ids: Sequence[str], old: Report) -> Spec:
+    """For running some checks again. What the first run saved of a failure stays as it is."""
+    return replace(judged_by(spec, old), check_ids=tuple(ids), asked=(), shrink=False, saves_failures=False)
+
+
+def confirmed(sides: tuple[Side, Side], old: Report, new: Report, terms: Terms) -> tuple[Report, Report]:
+    """Before anything is called a regression or a fix, it is run again on both sides."""
+    for reruns in range(RERUNS_OF_A_RACE if any(isinstance(side, Spec) for side in sides) else 0):
+        doubtful = [each.check.id for each in decide(new, old, terms).findings if _is_in_doubt(each, reruns)]
+        if not doubtful or old.partial or new.partial:
+            break
+        say(f"running {plural(len(doubtful), 'check')} again on both sides")
+        again = run_sides(
+            *(only(side, doubtful, old) if isinstance(side, Spec) else side.but(checks=[]) for side in sides)
+        )
+        old, new = with_reruns(old, again[0]), with_reruns(new, again[1])
+    return old, new
+
+
+def with_speed(old: Spec, new: Spec, terms: Terms) -> Terms:
+    cases: list[SpeedCase] = []
+    gaps = list(terms.gaps)
+    with ExitStack() as stack:
+        try:
+            before, after = (stack.enter_context(closing(Resources(spec))) for spec in (old, new))
+            timed = {name: target for name, target in after.targets.items() if name not in terms.added}
+            cases.extend(timed_cases(before.targets, timed, _SECONDS_A_WORKLOAD[new.profile]))
+        except KeyboardInterrupt:
+            gaps.append("the run was interrupted")
+        except BadInput:
+            raise
+        except PinproofError as error:
+            gaps.append(headline(str(error)))
+    return replace(terms, speed=cases, gaps=gaps)

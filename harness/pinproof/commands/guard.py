@@ -1,0 +1,29 @@
+"""How a command ends."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+
+from pinproof.errors import UNVERIFIED, PinproofError
+from pinproof.report.text import printable
+from pinproof.signals import interrupt_on_termination
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """The command's exit status. Whatever ends it early is told in a line, and is never a success."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an engine's text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # The reference model's matrices are tiny; BLAS threads would only take cores from the engines.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        interrupt_on_termination()
+        return int(command())
+    except PinproofError as error:
+        print(f"pinproof: {printable(error)}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("pinproof: interrupted", file=sys.stderr)
+    except OSError as error:
+        print(f"pinproof: {error}", file=sys.stderr)
+    return UNVERIFIED

@@ -1,0 +1,48 @@
+"""The command that runs one check again."""
+
+import shlex
+
+from pinproof.devices import CPU
+from pinproof.kinds import owner_of
+from pinproof.session.cases import Check
+from pinproof.spec import Spec
+from pinproof.spec import model as parts
+
+
+def replay_command(spec: Spec, check: Check) -> str:
+    """It names only those parts of the user's stack that the check is about: each that is named must be verified."""
+
+    def about(part: str, value: object) -> object:
+        return value if part in check.parts else None
+
+    owner = check.target if check.target in spec.pins else owner_of(check.target)
+    own = check.on_own_model or spec.models == "own"
+    under_the_line = {parts.YOUR_LINE, parts.YOUR_TRACES, parts.YOUR_CHECKS}.intersection(check.parts)
+    values = [
+        ("runtime", spec.runtime != "auto" and spec.runtime),
+        ("device", spec.device != CPU and spec.device),
+        ("profile", spec.thorough and spec.profile),
+        ("seed", spec.seed),
+        ("pins", spec.pins_file),
+        (
+            "known-failures",
+            spec.known_file.exists() and spec.known_file != spec.folder / "known-failures.toml" and spec.known_file,
+        ),
+        ("model", own and spec.model),
+        ("models", spec.model and spec.models != "both" and spec.models),
+        ("draft-model", own and spec.draft_model),
+        ("server-args", spec.line and under_the_line and parts.YOUR_LINE in spec.asked and spec.line.text()),
+        *(("checks", about(parts.YOUR_CHECKS, path)) for path in spec.checks),
+        *(("template", about(parts.YOUR_TEMPLATES, path)) for path in spec.templates),
+        ("client", about(parts.YOUR_CLIENT, spec.client)),
+        ("traces", about(parts.YOUR_TRACES, spec.traces)),
+        ("reference", about(parts.YOUR_REFERENCE, spec.reference)),
+        ("thresholds", about(parts.YOUR_REFERENCE, spec.thresholds)),
+        ("request-timeout", spec.request_timeout),
+        ("known-as", spec.known_as),
+        ("allow-crashes", spec.allow_crashes),
+        ("fresh-servers", spec.fresh_servers),
+        ("mutant", spec.mutant),
+    ]
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in values if value]
+    return shlex.join(["pinproof", "check", f"--{owner}", str(spec.pins[owner]), *flags, "-k", check.id])

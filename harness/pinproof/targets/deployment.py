@@ -1,0 +1,117 @@
+"""A user's launch line on one build."""
+
+import difflib
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pinproof.clients.llama import Completion, LlamaServer, Prompt
+from pinproof.errors import Violation
+from pinproof.oracles.help_text import listed_flags
+from pinproof.runtime.instance import StartFailed, describe_exit, log_tail
+from pinproof.spec.line import LaunchLine
+from pinproof.targets.engine import Engine
+from pinproof.targets.tolerance import Noise
+
+_COMPLAINT = re.compile(r"(?i).*(\berror\b|failed|invalid|unknown|not supported|requires|has been removed|cannot).*")
+_SAMPLER_DEFAULTS = (
+    *("temperature", "top_k", "top_p", "min_p", "typical_p", "xtc_probability", "mirostat"),
+    *("repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty", "dry_multiplier"),
+)
+_STATED = {
+    "--temp": "temperature",
+    "--top-k": "top_k",
+    "--top-p": "top_p",
+    "--min-p": "min_p",
+    "--repeat-penalty": "repeat_penalty",
+}
+_CONVERSATION = [
+    {"role": "user", "content": "Name a sea."},
+    {"role": "assistant", "content": "The Baltic."},
+    {"role": "user", "content": "Another."},
+]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    engine: Engine
+    line: LaunchLine
+
+    @cached_property
+    def server(self) -> LlamaServer:
+        return self.engine.server_under(self.line)
+
+    def private_server(self) -> LlamaServer:
+        """One that the check may kill."""
+        return self.engine.server_under(self.line, private=True)
+
+    def cold(self, prompt: Prompt, max_tokens: int) -> Completion:
+        """The answer with nothing reused and nothing drafted: drafted tokens may come without logprobs."""
+        return self.engine.server_under(self.line.without_speculation()).cold(prompt, max_tokens)
+
+    def require_answer(self, server: LlamaServer) -> None:
+        """One request of the kind that the line serves."""
+        if self.line.generates:
+            server.complete("Once upon a time", 4, n_probs=0)
+            return
+        server.endpoint.control = None  # it serves no text
+        ranks = self.line.names("--rerank(ing)?|LLAMA_ARG_RERANKING") or "rank" in self.line.flags
+        route, body = (
+            ("/v1/rerank", {"query": "a sea", "documents": ["The Baltic"]})
+            if ranks
+            else ("/embeddings", {"input": "A sea"})
+        )
+        if not re.search(r'"(embedding|relevance_score)": [\[ ]*-?\d', json.dumps(server.endpoint.post(route, body))):
+            raise Violation(f"the reply of {route} holds no number")
+
+    def stated(self) -> dict[str, float]:
+        """The sampler defaults that the line's flags set in so many words."""
+        numbers = ((each.name, each.values[0]) for each in self.line.settings if each.name in _STATED and each.values)
+        return {
+            _STATED[name]: float(value)
+            for name, value in numbers
+            if self.line.generates and re.fullmatch(r"\d*\.?\d+", value)
+        }
+
+    def noise(self) -> Noise:
+        return self.engine.noise(self.engine.launch_under(self.line))
+
+    def started(self) -> LlamaServer:
+        """The server; or a failure in its own words, with what the build has in place of a flag that it refuses."""
+        try:
+            return self.server
+        except StartFailed as failure:
+            log = failure.log.partition("\nusage:")[0]
+            said = list(dict.fromkeys(each.group().strip()[:240] for each in _COMPLAINT.finditer(log)))[:5]
+            ending = (
+                "was not ready after its time"
+                if failure.exit_code is None
+                else f"ended with {describe_exit(failure.exit_code)} before it was ready"
+            )
+            reason = "\n".join(f"  {line}" for line in said) or log_tail(log)
+            raise Violation(f"under your launch line the server {ending}:\n{reason}{self._in_its_place(log)}") from None
+
+    def _in_its_place(self, log: str) -> str:
+        if not (refused := re.search(r"(?:invalid|unknown) argument: (-[\w-]+)", log)):
+            return ""
+        close = difflib.get_close_matches(refused[1], listed_flags(self.engine.output_of("--help")[1]), n=3)
+        return f"\nin place of {refused[1]}, this build has {', '.join(close)}" if close else ""
+
+    def meaning(self) -> dict[str, Any]:
+        """What the line comes to on this build, defaults included."""
+        server = self.server
+        found = {"context for each slot": server.context_size, "slots": server.properties["total_slots"]}
+        if not self.line.generates:
+            return found
+        used = server.endpoint.post("/completion", {"prompt": "Hello", "n_predict": 1})["generation_settings"]
+        found |= {name: round(used[name], 4) for name in _SAMPLER_DEFAULTS if name in used}
+        reply = server.endpoint.send("POST", "/apply-template", {"messages": _CONVERSATION})
+        # Some templates print today's date, which may change between the two runs.
+        prompt = re.sub(r"\d+", "0", reply.json()["prompt"]) if reply.status == 200 else f"HTTP {reply.status}"
+        shown = (
+            prompt if len(prompt) < 300 else f"{prompt[:200]}... ({hashlib.sha256(prompt.encode()).hexdigest()[:8]})"
+        )
+        return found | {"the prompt of a chat": repr(shown)}

@@ -1,0 +1,122 @@
+"""What all targets of a run share: the runtime, the device, the models and the running servers."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property, partial
+
+from pinproof.clients import trial
+from pinproof.clients.endpoint import KEY_VARIABLES, Endpoint
+from pinproof.errors import Unsupported
+from pinproof.faults.mutants import mutant_named
+from pinproof.models.own import own_model
+from pinproof.models.probes import Model, probe
+from pinproof.relay import Relay, forward
+from pinproof.runtime import gpu
+from pinproof.runtime.instance import Attached, Command, StartFailed
+from pinproof.runtime.launcher import Launcher
+from pinproof.spec import Spec
+from pinproof.targets.pool import Pool
+from pinproof.targets.tolerance import Noise
+
+OWN = "own"
+
+
+class Host:
+    def __init__(self, spec: Spec) -> None:
+        """Raises at once for what is plainly wrong or missing, before any engine is downloaded or built."""
+        self.spec, self.device = spec, spec.device
+        self.mutant = mutant_named(spec.mutant) if spec.mutant else None
+        self.gpus: tuple[str, ...] | None = None
+        self.gpu_facts: list[dict[str, str]] = []
+        self.noises: dict[str, Noise] = {}  # by setup
+        self.models_used: dict[str, Model] = {}
+        self.unstarted: list[tuple[Command, Model, StartFailed]] = []  # in the running check
+        if any(pin.kind != "url" for pin in spec.pins.values()):
+            self._claim_device()
+        self.own_model = own_model(spec.model) if spec.model else None
+        self.draft_model = own_model(spec.draft_model) if spec.draft_model else None
+
+    @cached_property
+    def launcher(self) -> Launcher:
+        return Launcher(self.spec.runtime)
+
+    @cached_property
+    def pool(self) -> Pool:
+        return Pool(capacity=0 if self.spec.fresh_servers else 10)
+
+    def _claim_device(self) -> None:
+        remote = self.launcher.docker and self.launcher.docker.remote
+        if self.device.is_gpu:
+            worker = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
+            self.gpu_facts = [] if remote else gpu.describe_gpus()
+            self.gpus = gpu.assign(self.gpu_facts, int(worker) if worker else None)
+
+    def close(self) -> None:
+        if "pool" in vars(self):
+            self.pool.close()
+
+    @property
+    def model_under_test(self) -> Model | None:
+        """The user's model, if the running check is on it."""
+        on_own = trial.current().on_own_model
+        return self.own_model if on_own or (on_own is None and self.spec.models != "probes") else None
+
+    def model(self, name: str | None, default: str = "attention") -> Model:
+        """None and "own" mean the model under test: the user's, or else the default probe."""
+        if name in (None, OWN):
+            return self.model_under_test or probe(default)
+        if self.spec.models == OWN:
+            raise Unsupported(f"needs the chosen weights of the {name} probe model, but --models own was given")
+        return probe(name or default)
+
+    def noise(self, setup: str, measure: Callable[[], Noise]) -> Noise:
+        if setup not in self.noises:
+            self.noises[setup] = measure()
+        return self.noises[setup]
+
+    def tolerance(self, setup: str) -> float:
+        """OLD's where there is one, so that a build cannot buy itself room with its own noise."""
+        return self.spec.baseline.tolerances.get(setup) or self.noises[setup].tolerance
+
+    def threads(self, model: Model) -> int:
+        """Probe models are too small to gain from a second thread."""
+        workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+        return 1 if model.is_probe and model.name != "long" else max(1, min(len(os.sched_getaffinity(0)) // workers, 8))
+
+    def environment(self, model: Model) -> dict[str, str]:
+        threads = str(self.threads(model))
+        # Without the last, an abort first runs gdb on the process, which takes seconds.
+        return {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "GGML_NO_BACKTRACE": "1"}
+
+    def serve(self, target: str, command: Command, model: Model) -> Endpoint:
+        self.models_used[model.name] = model
+        self.pool.make_room_for(model)
+        seconds = self.spec.request_timeout or (60 if model.is_probe else 600)
+        mutant = self.mutant if self.mutant and self.mutant.target == target else None
+        try:
+            with trial.current().waiting_for_engine():
+                started = mutant.relaunch(command) if mutant and mutant.relaunch else command
+                instance = self.launcher.serve(started, target, max(seconds, 120))
+        except StartFailed as failure:
+            self.unstarted.append((command, model, failure))
+            raise
+        remote = bool(self.launcher.docker and self.launcher.docker.remote)
+        endpoint = Endpoint(target, instance, instance.url, model, command, seconds, keep_alive=remote)
+        if mutant and mutant.middleware:
+            relay = Relay(mutant.behaviour(partial(forward, instance.url), instance.kill))
+            endpoint.url = relay.url
+            endpoint.on_remove.append(relay.close)
+        return endpoint
+
+    def require_device(self, endpoint: Endpoint) -> Endpoint:
+        if self.device.is_gpu and endpoint.command and endpoint.command.gpus is not None:
+            try:
+                gpu.require_offload(endpoint.instance.log(), endpoint.name)
+            except BaseException:
+                endpoint.remove()
+                raise
+        return endpoint
+
+    def attach(self, target: str, url: str) -> Endpoint:
+        key = os.environ.get(KEY_VARIABLES[target], "")
+        return Endpoint(target, Attached(url), url, timeout=self.spec.request_timeout or 600, api_key=key.strip())

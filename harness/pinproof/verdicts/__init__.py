@@ -1,0 +1,1 @@
+"""Typed results, and the one function that turns them into a verdict. Nothing here starts anything."""
