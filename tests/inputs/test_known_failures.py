@@ -65,7 +65,9 @@ def test_mistake_is_named_with_its_line(text, message):
 
 def test_each_shipped_pattern_names_a_check():
     listing = pinproof("check", "--list", "--profile=thorough", "--runtime=process").split("\n")
-    listing += pinproof("check", "--list", "--model=probe:hybrid", "--runtime=process").split("\n")
+    listing += pinproof("check", "--list", "--model=probe:hybrid", "--server-args=-np 2", "--runtime=process").split(
+        "\n"
+    )
     ids = listing + [each.replace("[llama", "[ik") for each in listing]
     patterns = [pattern for known in load_known_failures(resources.KNOWN_FAILURES) for pattern in known.checks]
     assert patterns

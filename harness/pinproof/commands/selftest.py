@@ -42,7 +42,7 @@ def run(values: argparse.Namespace) -> int:
     )
     # A project's own model, client, line and traces have no part in this.
     spec = Spec(pins, tuple(pins), asked.device, asked.runtime, only=folders, profile=asked.profile, seed=asked.seed)
-    line = read_line(f"-c 2048 -np 2 -md '{probe('draft').path}'") if "deployment" in folders else None
+    line = read_line(f"-c 2048 -np 2 --temp 0.5 -md '{probe('draft').path}'") if "deployment" in folders else None
     spec = replace(spec, line=line, known=all_known_failures(None), saves_failures=False)
     say("running the checks with no mutant")
     baseline = run_check(spec)

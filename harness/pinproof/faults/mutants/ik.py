@@ -3,12 +3,13 @@
 from functools import partial
 
 from pinproof.faults.mutant import GLUE, Edit, edited
+from pinproof.kinds import IK
 
 ENGINE, GENERATE, ROUTES = (f"ik/{name}.py" for name in ("engine", "generate", "routes"))
 _PARTED = r"token \d+ is|logprob of|stopped after|has drifted"
 
 
-_ik = partial(edited, "ik", cases="[ik*]")
+_ik = partial(edited, IK.name, cases="[ik*]")
 _GENERATIONS = dict.fromkeys(("output_is_greedy", "prompt_longer*", "generation_fills*", "golden_mtp"), _PARTED)
 
 MUTANTS = [
