@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import docker
@@ -40,3 +41,18 @@ def containers(docker_client):
         return [each["Id"] for each in listed if str(model) in each["Command"]]
 
     return find
+
+
+@pytest.fixture
+def wrapped(build, tmp_path):
+    """`wrapped(fault)` is the pin of a build with one of wrapper.py's faults."""
+
+    def make(fault):
+        path = tmp_path / fault
+        path.write_text(
+            f'#!/bin/sh\nexec {sys.executable} {Path(__file__).with_name("wrapper.py")} {fault} {build.server} "$@"\n'
+        )
+        path.chmod(0o755)
+        return f"bin:{path}"
+
+    return make

@@ -56,7 +56,9 @@ def test_drift_is_found_and_an_update_shows_and_mends_it(trace):
 def test_real_model_gets_a_measured_tolerance_and_reasons_for_what_it_cannot_do():
     selected = "test_cache_prompt_false_reuses or test_options_end or TestMtp or test_usage_is_exact"
 
-    output = pinproof("check", *ENGINE, "--model", SMOLLM, "-k", selected, "--json", "report.json", status=3)
+    output = pinproof(
+        "check", *ENGINE, "--model", SMOLLM, "--models=own", "-k", selected, "--json", "report.json", status=3
+    )
 
     assert "has no NextN layer" in output and "nothing of mtp was verified" in output
     assert set(outcomes("report.json").values()) == {"passed", "unsupported"}

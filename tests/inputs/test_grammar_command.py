@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from pinproof import resources
+from pinproof.oracles.schemas import schema_judge
 from support import load, pinproof
 
 RESULT = {"properties": {"result": {"not": {"enum": [None, "", [], {}]}}}, "required": ["result"]}
@@ -35,3 +36,41 @@ def test_risky_constructs_are_warned_of():
     output = pinproof("grammar", "g.gbnf")
     assert "unbounded whitespace" in output and "5000" in output
     pinproof("grammar", "g.gbnf", "--strict", status=1)
+
+
+STRING = {"type": "object", "properties": {"a": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"name": "n", "schema": STRING},
+        {"name": "n", "parameters": STRING},
+        {"name": "n", "input_schema": STRING},
+        {"type": "function", "function": {"name": "n", "parameters": STRING}},
+        {"type": "json_schema", "json_schema": {"name": "n", "strict": True, "schema": STRING}},
+    ],
+)
+def test_schema_in_an_envelope_is_applied(document):
+    assert schema_judge(document)('{"a": "x"}') is None and schema_judge(document)('{"a": 1}')
+
+
+@pytest.mark.parametrize(
+    ("rule", "good", "bad"),
+    [
+        ({"format": "date"}, "2026-02-28", "2026-02-30"),
+        ({"format": "date-time"}, "2026-02-28T10:00:00Z", "noon"),
+        ({"pattern": r"^\p{L}+$"}, "caf\u00e9", "caf3"),
+        ({"pattern": r"^(?<year>\d{4})$"}, "2026", "2026\n"),
+    ],
+)
+def test_formats_and_ecmascript_patterns_are_checked(rule, good, bad):
+    fault = schema_judge({"type": "string"} | rule)
+    assert fault(json.dumps(good)) is None and fault(json.dumps(bad))
+
+
+def test_schema_that_checks_nothing_is_not_ok():
+    Path("g.gbnf").write_text('root ::= "\\"a\\""')
+    for document, status in (({"name": "n", "params": STRING}, 2), ({"type": "string", "format": "isbn"}, 3)):
+        Path("s.json").write_text(json.dumps(document))
+        pinproof("grammar", "g.gbnf", "--schema", "s.json", status=status)

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from pinproof import resources
 from pinproof.errors import BadInput, Inconclusive, Unsupported, Violation
-from pinproof.known import id_matches, load_known_failures
+from pinproof.known import all_known_failures, id_matches, load_known_failures
 from pinproof.session.verdict import judge
+from pinproof.symptoms import CONTROL_FAILED
 from support import pinproof
 
 ENTRY = '[[failure]]\nchecks = "a.py::test_x"\nbuilds = ["10..20", "b30", "crate:0.1.1"]\nreason = "why"\n'
@@ -69,6 +69,50 @@ def test_each_shipped_pattern_names_a_check():
         "\n"
     )
     ids = listing + [each.replace("[llama", "[ik") for each in listing]
-    patterns = [pattern for known in load_known_failures(resources.KNOWN_FAILURES) for pattern in known.checks]
+    patterns = [pattern for known in all_known_failures(None) for pattern in known.checks]
     assert patterns
     assert [pattern for pattern in patterns if not any(id_matches(pattern, each) for each in ids)] == []
+
+
+@pytest.mark.parametrize("symptom", ["", 'symptom = "."', 'symptom = ".*"', 'symptom = "x"\nfault = "wrong"'])
+def test_entry_that_does_not_name_a_crash_or_a_hang_excuses_neither(symptom):
+    (entry,) = read(ENTRY + symptom)
+
+    assert entry.excuses("x is wrong")
+    assert not entry.excuses("llama crashed with exit code 139; its log ends:\n  x")
+    assert not entry.excuses("llama gave no answer to POST /x within 2 s")
+
+
+@pytest.mark.parametrize(
+    ("check", "build", "summary"),
+    [
+        (
+            "cache/a.py::test_b[llama-own]",
+            "9222",
+            "llama crashed with exit code 139; its log ends:\n  n_past was set to 1",
+        ),
+        (
+            "cache/a.py::test_cache_n_grows[ik-hybrid]",
+            "src:d79b25a42ed4",
+            "the cold run chose 6 with a lead of 25 nats",
+        ),
+        (
+            "wire/a.py::test_broken_grammar_is_refused[llama]",
+            "9222",
+            "llama crashed with exit code 134:\nsilently dropped",
+        ),
+        (
+            "wire/a.py::test_broken_grammar_is_refused[llama]",
+            "7423",
+            f"{CONTROL_FAILED}: llama crashed with exit code 139",
+        ),
+    ],
+)
+def test_shipped_list_hides_no_other_fault(check, build, summary):
+    listed = [entry for entry in all_known_failures(None) if entry.covers(check, build, "cpu")]
+
+    assert listed and not any(entry.excuses(summary) for entry in listed)
+
+
+def test_each_shipped_entry_names_a_symptom():
+    assert [entry.where for entry in all_known_failures(None) if not entry.names_a_symptom] == []

@@ -1,4 +1,5 @@
 import json
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from pinproof.errors import BadInput, CannotVerify
 from pinproof.files import replacing
 from pinproof.relay import Response, json_response
 from pinproof.traces import capture, replay, store
-from support import pinproof
+from pinproof.traces.secrets import offered
+from support import PROCESS, pinproof, running
 
 HEADER = store.header_line(None, "1")
 EXCHANGE = store.Recorded("/completion", {"prompt": "caf\u00e9\u2028"}, 200, {"content": "x"})
@@ -128,3 +130,60 @@ def test_full_disk_leaves_the_old_file_whole(monkeypatch):
     with pytest.raises(CannotVerify, match="No space left"), replacing(Path("golden.json")) as stream:
         stream.write("new")
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("golden.json", "old")]
+
+
+def recorded(serve, chunks, request):
+    stream = Response({"Content-Type": "text/event-stream"}, b"", 200, iter(chunks))
+    kept, passed_over, target = [], [], serve(lambda _: stream)
+    url = serve(capture.recording(lambda path: target, lambda exchange, _: kept.append(exchange), passed_over.append))
+    assert httpx.post(f"{url}/completion", json=request | {"stream": True}).content == b"".join(chunks)
+    return [exchange.response for exchange in kept] or passed_over
+
+
+@pytest.mark.parametrize("ending", ["\n\n", "\r\n\r\n"])
+@pytest.mark.parametrize(
+    ("prompt", "events"),
+    [
+        ("p", [{"content": "data: [DONE]\n\n", "stop": False}, {"content": "", "stop": True}]),
+        ("p", [{"content": "a", "stop": False}, {"error": {"code": 500}}]),
+        (["p", "q"], [{"index": 0, "stop": True}, {"index": 1, "stop": False}, {"index": 1, "stop": True}]),
+    ],
+    ids=["content_reads_done", "error", "two_prompts"],
+)
+def test_stream_is_stored_whole(serve, prompt, events, ending):
+    chunks = [f"data: {json.dumps(event)}{ending}".encode() for event in events]
+
+    assert recorded(serve, chunks, {"prompt": prompt}) == [events]
+
+
+def test_stream_that_is_cut_off_is_said_not_to_be_stored(serve):
+    assert recorded(serve, [b'data: {"stop": false}\n\n'], {"prompt": "p"}) == [
+        "POST /completion: the stream was cut off"
+    ]
+
+
+def test_credentials_go_at_any_depth_and_the_prompt_stays():
+    tool = {"function": {"parameters": {"properties": {"password": {"type": "string"}}}}}
+    request = {"prompt": "Ask me anything", "max_tokens": 3, "tools": [tool]}
+    keys = {"metadata": {"api_key": "one1one1"}, "extra_headers": {"Authorization": "Bearer two2two2"}}
+    keys |= {"client_secret": "three333", "x": [{"sessionToken": "four4444"}]}
+    echo = {"error": {"message": "bad keys anything, one1one1 and five5555"}}
+
+    stored = capture.cleaned(
+        store.Recorded("/completion", request | keys, 400, echo), offered({"X-Api-Key": "anything"}, "/?key=five5555")
+    )
+
+    assert stored.request == request | {"metadata": {}, "extra_headers": {}, "x": [{}]}
+    assert stored.response["error"]["message"] == "bad keys [redacted], [redacted] and [redacted]"
+
+
+def test_second_recorder_with_one_name_is_refused(serve):
+    words = ["record", "--upstream", serve(lambda request: json_response({"content": "x"})), "--name", "chat/b"]
+    with running(*words) as (recorder, url):
+        assert "another recorder" in pinproof(*words, "--port", 0, status=2)
+        httpx.post(f"{url}/completion", json={"prompt": "p"})
+        httpx.post(f"{url}/infill", json={})
+        recorder.send_signal(signal.SIGINT)
+        assert "not recorded: 1 x POST /infill" in recorder.stdout.read()
+
+    assert "test_replies_are_as_recorded[llama-chat/b]" in pinproof("check", "--list", "--traces=traces", *PROCESS)

@@ -59,3 +59,12 @@ def test_agreement_is_gated_by_thresholds():
     assert (figures["decision_agreement"], figures["worst_dp"]) == (0.5, pytest.approx(0.2))
     assert len(agreement.breaches(figures, agreement.parse_thresholds(None))) == 3
     assert not agreement.breaches(figures, agreement.parse_thresholds("decision_agreement=.5,mean_dp=.2,worst_dp=.3"))
+
+
+def test_tolerance_of_zero_is_kept():
+    def prediction(logprob):
+        return Completion([1], [{1: logprob}], "a", "limit", prompt_tokens=1, generated=1, tolerance=0.5)
+
+    checks.assert_same_prediction(prediction(-0.1), reference=prediction(-0.2))
+    with pytest.raises(checks.Violation, match="logprob"):
+        checks.assert_same_prediction(prediction(-0.1), reference=prediction(-0.2), tolerance=0)

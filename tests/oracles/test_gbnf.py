@@ -1,3 +1,6 @@
+import itertools
+import re
+import tracemalloc
 from contextlib import suppress
 
 import pytest
@@ -68,3 +71,30 @@ def test_any_text_is_refused_or_derives_what_is_recognised(pieces):
     with suppress(BadInput):
         grammar = parse_grammar("root ::= " + "".join(pieces))
         assert [text for text in edge_cases(grammar)[:5] if first_misfit(grammar, text) is not None] == []
+
+
+def test_ambiguous_repetition_takes_no_more_memory_for_a_longer_text():
+    grammar = parse_grammar('root ::= (word " "?)+\nword ::= [a-z]+')
+
+    def peak(length):
+        tracemalloc.start()
+        assert first_misfit(grammar, "a" * length) is None
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    assert peak(1000) < 10 * peak(100) < 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("gbnf", "pattern"),
+    [
+        ('root ::= ("a"? "b"?){2,3} "c"', "(a?b?){2,3}c"),
+        ('root ::= (x*)* "c" x{2}\nx ::= "a" | "ab" | ""', "((a|ab|)*)*c(a|ab|){2}"),
+        ('root ::= x\nx ::= "a" x | "b" y?\ny ::= [a-c]{2,}', "a*b([a-c]{2,})?"),
+    ],
+)
+def test_recogniser_agrees_with_a_regular_expression(gbnf, pattern):
+    for length in range(6):
+        for text in map("".join, itertools.product("abc", repeat=length)):
+            assert (first_misfit(parse_grammar(gbnf), text) is None) == bool(re.fullmatch(pattern, text)), text

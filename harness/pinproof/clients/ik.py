@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pinproof.clients.endpoint import Endpoint, reading
-from pinproof.errors import Violation
+from pinproof.errors import BadInput, Violation
+from pinproof.oracles.gbnf.analysis import parse_grammar
 from pinproof.oracles.prediction import Prediction
 
 
@@ -54,7 +55,12 @@ class IkDriver:
             )
 
     def grammar(self, schema: Any) -> str:
-        return str(self.endpoint.post("/grammar", {"schema": schema})["grammar"])
+        text = str(self.endpoint.post("/grammar", {"schema": schema})["grammar"])
+        try:
+            parse_grammar(text)
+        except BadInput as error:
+            raise Violation(f"the converted schema is not a grammar: {error}") from None
+        return text
 
     def abi(self, *calls: dict[str, Any], **sizes: int) -> list[dict[str, Any]]:
         """Raw ABI calls, in order, on one new context."""

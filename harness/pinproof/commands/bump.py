@@ -43,12 +43,16 @@ def run(values: argparse.Namespace) -> int:
         raise BadInput(f"{path} has no llama pin to move")
     spec = replace(whole, pins={LLAMA.name: pinned}, named=(LLAMA.name,))
     tried: dict[Pin, Verdict] = {}
+    ran = None
     # Faults come and go, so a bad build says nothing of the one before it.
     for pin in [check_kind(LLAMA.name, parse_pin(values.to))] if values.to else _newer(pinned, spec, values.releases):
         say(f"trying {pin}")
         new = replace(spec, pins={LLAMA.name: pin})
-        tried[pin] = verdict = compare(spec, new, Terms(spec.known), spec, speed=not values.no_speed, reason=reason)
+        tried[pin] = verdict = compare(
+            spec, new, Terms(spec.known), spec, speed=not values.no_speed, reason=reason, ran=ran
+        )
         say(verdict_line(verdict))
+        ran = verdict.old and verdict.old.but(checks=[check.but(reruns=[]) for check in verdict.old.checks])
         if verdict.status == HOLDS or verdict.new.partial:
             break
     moved = verdict.status == HOLDS

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -36,10 +37,16 @@ def run(values: argparse.Namespace) -> int:
     return check(resolve(Options.among(vars(values))), list_only=values.list)
 
 
+def _shipped_files(spec: Spec) -> list[Path]:
+    """A run of a few checks by id need not load the others."""
+    named = dict.fromkeys(resources.SUITES / each.partition("::")[0] for each in spec.check_ids or ())
+    return list(named) if named and all(path.is_file() for path in named) else [resources.SUITES]
+
+
 def check(spec: Spec, list_only: bool = False) -> int:
     plugins = ["pinproof.plugin", "syrupy", "no:cacheprovider", *(["xdist.plugin"] if spec.workers else [])]
     plugins += ["pytest_benchmark.plugin"] if "bench" in spec.only else []
-    arguments = [str(path) for path in (resources.SUITES, *spec.checks)]
+    arguments = [str(path) for path in (*_shipped_files(spec), *spec.checks)]
     # Of the user's own pytest set-up, only the conftest.py files of their checks apply.
     arguments += ["-c", os.devnull, f"--rootdir={resources.ROOT}", "--import-mode=importlib"]
     arguments += [f"--confcutdir={spec.folder}"] if spec.checks else ["--noconftest"]

@@ -53,8 +53,12 @@ def accepted_reason(text: str | None) -> str | None:
     return text and " ".join(text.split())
 
 
-def compare(old: Side, new: Side, terms: Terms, spec: Spec, *, speed: bool, reason: str | None = None) -> Verdict:
-    """With a `reason`, what regressed is written to the user's list, and the verdict is given under that list."""
+def compare(
+    old: Side, new: Side, terms: Terms, spec: Spec, *, speed: bool, reason: str | None = None, ran: Report | None = None
+) -> Verdict:
+    """With a `reason`, what regressed is written to the user's list, and the verdict is given under that list.
+
+    `ran` is OLD's report, where an earlier comparison has made it."""
     both_run = isinstance(old, Spec) and isinstance(new, Spec)
     if not both_run and "bench" in spec.only:
         raise BadInput("the speed gate needs two pins: a saved report cannot be started")
@@ -62,7 +66,7 @@ def compare(old: Side, new: Side, terms: Terms, spec: Spec, *, speed: bool, reas
     if spec.only == ("bench",) and not timed:
         raise BadInput("--only bench and --no-speed leave nothing to do")
     sides = prepared(old, shrink=not reason), prepared(new, shrink=not reason, saves_known=True)
-    before, after = confirmed(sides, *run_sides(*sides), terms)
+    before, after = confirmed(sides, *run_sides(ran or sides[0], sides[1]), terms)
     if timed and isinstance(old, Spec) and isinstance(new, Spec) and not (before.partial or after.partial):
         terms = with_speed(old, new, terms)
     verdict = decide(after, before, terms)

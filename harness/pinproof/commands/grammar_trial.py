@@ -73,6 +73,8 @@ def _schema_enforcement(engine: Engine, name: str, schema: Any, seed: int) -> It
     with as_control():
         server.complete(_PROMPTS[0], 8, json_schema={"enum": ["yes"]}, n_probs=0)
     marks = {mark: server.tokenize(f"a{mark}")[-1] for mark in '"}],-'}
+    # So hot a probe would write bytes that make no character, which some builds answer with an error.
+    plain = [[byte, -300] for byte in range(0x80, 0x100)] + shortest_utf8(server) if shortest_utf8(server) else []
     for index in range(_SAMPLES):
         chance = random.Random(seed + index)
         bias = [
@@ -92,7 +94,7 @@ def _schema_enforcement(engine: Engine, name: str, schema: Any, seed: int) -> It
                 _PROMPTS[index % len(_PROMPTS)],
                 600,
                 json_schema=schema,
-                logit_bias=[*shortest_utf8(server), *bias],
+                logit_bias=plain + bias,
                 **sampling,
             )
         except Refused as refusal:

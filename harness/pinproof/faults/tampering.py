@@ -1,4 +1,4 @@
-"""Small ways of editing what goes to a real server, what comes back, and how it is started. Mutants are made of them."""
+"""Ways of editing what goes to a real server, what comes back, and how it is started. Mutants are made of them."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator

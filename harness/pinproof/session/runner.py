@@ -110,7 +110,7 @@ class Runner:
             index, count = spec.shard
             mine = sorted(selected)[index - 1 :: count]
             self._keep(items, [item for item in items if item not in checks or checks[item].id in mine])
-        warnings = selection.idle_entries(checks, spec) if self.standalone else []
+        warnings = selection.idle_entries(checks, spec) if self.standalone and spec.check_ids is None else []
         self._selection = self._selection.but(selected=selected, mine=mine, warnings=warnings)
         uses_line = any(YOUR_LINE in checks[item].parts for item in items if item in checks)
         if uses_line and spec.line and not (spec.model or spec.line.model_is_here):

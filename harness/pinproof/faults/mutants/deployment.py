@@ -8,7 +8,7 @@ from pinproof.kinds import LLAMA
 from pinproof.relay import Request
 from pinproof.runtime.instance import Command
 
-_PARTED = r"token \d+ is|logprob of"
+_PARTED = r"token \d+ is|logprob of|candidates lack"
 
 
 def _deployed(

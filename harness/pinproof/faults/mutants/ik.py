@@ -6,7 +6,7 @@ from pinproof.faults.mutant import GLUE, Edit, edited
 from pinproof.kinds import IK
 
 ENGINE, GENERATE, ROUTES = (f"ik/{name}.py" for name in ("engine", "generate", "routes"))
-_PARTED = r"token \d+ is|logprob of|stopped after|has drifted"
+_PARTED = r"token \d+ is|logprob of|candidates lack|stopped after|has drifted"
 
 
 _ik = partial(edited, IK.name, cases="[ik*]")

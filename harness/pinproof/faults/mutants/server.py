@@ -11,7 +11,7 @@ from pinproof.relay import Request, Response, json_response
 Json = dict[str, Any]
 Send = Callable[[Json], Json]
 Fault = Callable[[Json, Send, Json], Json]  # the request, a way to the engine, and memory that lasts
-_PARTED = r"token \d+ is|logprob of|stopped after|has drifted|reply counts"
+_PARTED = r"token \d+ is|logprob of|candidates lack|stopped after|has drifted|reply counts"
 
 
 class _PassOn(Exception):

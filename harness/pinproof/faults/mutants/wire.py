@@ -10,7 +10,7 @@ from pinproof.kinds import JEV, LLAMA
 from pinproof.relay import Request, Response, json_response
 from pinproof.runtime.instance import Command
 
-_PARTED = r"token \d+ is|logprob of|reply counts"
+_PARTED = r"token \d+ is|logprob of|reply counts|candidates lack"
 _SHARES = "the probabilities are"
 
 
@@ -62,14 +62,18 @@ def _miscounts(reply: Json, request: Request) -> Json:
         reply["usage"]["prompt_tokens"] += 1
         del reply["usage"]["total_tokens"]
     elif "timings" in reply:
-        reply["timings"]["cache_n"] = reply["tokens_evaluated"]
+        reply["timings"]["cache_n"] *= 2
         for step in reply.get("completion_probabilities", ()):
             step["top_logprobs"].reverse()
     return reply
 
 
 def _mangles_text(reply: Json, request: Request) -> Json:
-    return reply | {"content": ascii(reply["content"])} if reply.get("content") else reply
+    return (
+        reply | {"content": reply["content"].encode("unicode_escape").decode().upper()}
+        if reply.get("content")
+        else reply
+    )
 
 
 def _cuts_the_prompt(body: Json) -> Json:
@@ -109,10 +113,11 @@ def _as_status(status: int) -> Callable[[Response], Response]:
     return lambda response: replace(response, status=status)
 
 
-def _accepted(response: Response) -> Response:
-    return json_response(
-        {"content": "free text", "tokens_evaluated": 1, "tokens_predicted": 1, "timings": {"prompt_n": 1}}
-    )
+def _retries_unconstrained(request: Request, forward: Forward) -> Response:
+    if (response := forward(request)).status != 400:
+        return response
+    request.body = json.dumps({key: value for key, value in request.json.items() if "grammar" not in key}).encode()
+    return forward(request)
 
 
 MUTANTS = [
@@ -153,7 +158,7 @@ MUTANTS = [
     _wire(
         "server-serves-what-it-refused",
         {"broken_*": "silently dropped", "word_trigger*": "silently dropped"},
-        on_refusals(_accepted),
+        lambda: _retries_unconstrained,
     ),
     _wire("server-cuts-a-long-prompt", {"prompt_over_the_context*": "cut silently"}, on_requests(_cuts_the_prompt)),
     _wire(

@@ -1,0 +1,91 @@
+"""A llama-server with a fault: `wrapper.py FAULT REAL_SERVER ARGUMENTS...` relays to the real one."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+from pinproof.faults.tampering import ignoring, on_replies
+from pinproof.relay import Relay, forward
+from pinproof.runtime.process import free_port
+
+
+def segfault_when(condition):
+    def middleware(request, onward):
+        if request.method == "POST" and condition(request.json or {}):
+            os.kill(os.getpid(), signal.SIGSEGV)
+        return onward(request)
+
+    return lambda: middleware
+
+
+def hashes(event, request):
+    return event | {"content": "#" * len(event["content"])}
+
+
+def call_as_text(reply, request):
+    for choice in reply.get("choices", ()):
+        if calls := choice.get("message", {}).pop("tool_calls", None):
+            choice["message"]["content"] = f"<tool_call>{json.dumps(calls[0]['function'])}</tool_call>"
+            choice["finish_reason"] = "stop"
+    return reply
+
+
+def answer_as_thought(reply, request):
+    for choice in reply.get("choices", ()):
+        message = choice.get("message") or choice["delta"]
+        message["reasoning_content"] = message.pop("content", None)
+    return reply
+
+
+def off_by(batched, cached):
+    """Logprobs are that far off in a reply of one token, and in one from the cache."""
+
+    def edit(reply, request):
+        if "timings" in reply:
+            error = batched * (reply["tokens_predicted"] == 1) + cached * (reply["timings"]["cache_n"] > 8)
+            for rival in (each for step in reply.get("completion_probabilities", ()) for each in step["top_logprobs"]):
+                rival["logprob"] -= error
+        return reply
+
+    return on_replies(edit)
+
+
+def without(key):
+    return on_replies(lambda reply, request: {name: value for name, value in reply.items() if name != key})
+
+
+FAULTS = {
+    "none": ignoring(),
+    "segfault-on-a-broken-grammar": segfault_when(
+        lambda body: body.get("grammar", "").count("(") > body.get("grammar", "").count(")")
+    ),
+    "segfault-on-a-long-prompt": segfault_when(lambda body: len(body.get("prompt", "")) > 300),
+    "cuda-error-with-mtp": ignoring(),
+    "stream-of-hashes": on_replies(hashes, plain=False),
+    "all-hashes": on_replies(lambda reply, request: hashes(reply, request) if "content" in reply else reply),
+    "empty-text": on_replies(lambda reply, request: reply | {"content": ""}),
+    "empty-streams": on_replies(lambda event, request: event if event["stop"] else None, plain=False),
+    "no-logprobs": without("completion_probabilities"),
+    "no-usage": without("usage"),
+    "answer-as-thought": on_replies(answer_as_thought),
+    "call-as-text": on_replies(call_as_text),
+    "no-response-format": ignoring("response_format"),
+    "noisy": off_by(0.6, 1.5),
+    "slightly-noisy": off_by(0.07, 0.2),
+}
+
+if __name__ == "__main__":
+    fault, real, *words = sys.argv[1:]
+    if fault == "cuda-error-with-mtp" and "--spec-type" in words:
+        print("CUDA error: invalid argument", flush=True)
+        os.abort()
+    if "--port" not in words:
+        os.execv(real, [real, *words])
+    at = words.index("--port") + 1
+    port, words[at] = int(words[at]), str(free_port())
+    middleware, onward = FAULTS[fault](), partial(forward, f"http://127.0.0.1:{words[at]}")
+    Relay(lambda request: middleware(request, onward), port)
+    sys.exit(subprocess.call([real, *words]))

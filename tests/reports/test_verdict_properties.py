@@ -1,0 +1,144 @@
+"""Over generated pairs of reports: making NEW worse, or taking evidence away, never improves the verdict."""
+
+from xml.etree import ElementTree
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pinproof.known import KnownFailure
+from pinproof.report import html, junit, markdown, terminal
+from pinproof.report.documents import to_json
+from pinproof.verdicts.records import CheckResult, Report, Settings, Shard, SpeedCase, TargetFacts
+from pinproof.verdicts.verdict import Terms, decide
+
+DROPPED, OTHER = "the grammar was silently dropped: 'abc'", "the status is 500, not 400"
+SLIGHT, GROSS = (f"token 3 is 5, but the cold run chose 6 with a lead of {nats} nats" for nats in (0.5, 25))
+HANG, CRASH = "llama gave no answer to POST /completion within 2 s", "llama crashed with exit code 139"
+IDS = ("a", "b", "c")
+RANK = {0: 0, 3: 1, 1: 2}
+many = settings(max_examples=400)
+
+entries = st.builds(
+    KnownFailure,
+    checks=st.tuples(st.sampled_from((*IDS, "*"))),
+    builds=st.tuples(st.sampled_from(["1", "2", "9"])),
+    reason=st.just("why"),
+    where=st.just("list:1"),
+    symptom=st.sampled_from(["", ".", "silently dropped", "the cold run"]),
+    own=st.booleans(),
+)
+terms = st.builds(Terms, st.lists(entries, max_size=3))
+
+
+def result(name, outcome, summary="", reruns=()):
+    return CheckResult(id=name, promise="cache", target="llama", outcome=outcome, summary=summary, reruns=list(reruns))
+
+
+@st.composite
+def checks(draw, name, again=True):
+    outcome = draw(st.sampled_from(["passed"] * 5 + ["failed", "known", "known", "unsupported", "error"]))
+    summary = draw(st.sampled_from([DROPPED, DROPPED, OTHER, SLIGHT, HANG])) if outcome in ("failed", "known") else ""
+    judged = again and outcome not in ("unsupported", "error")
+    return result(name, outcome, summary, draw(st.lists(checks(name, again=False), max_size=2)) if judged else ())
+
+
+def reports(pin):
+    target = TargetFacts(name="llama", pin=pin, runtime="process")
+    return st.tuples(*map(checks, IDS)).map(lambda found: Report(targets=[target], checks=list(found)))
+
+
+def changed(report, check):
+    return report.but(checks=[check if each.id == check.id else each for each in report.checks])
+
+
+def worse_than(check):
+    crash = result(check.id, "failed", CRASH)
+    options = [crash, check.but(reruns=[*check.reruns, crash])]
+    if check.seen == "passed" and not check.failures:
+        options += [result(check.id, outcome, said) for outcome in ("failed", "known") for said in (DROPPED, GROSS)]
+        options += [result(check.id, "unsupported"), result(check.id, "error")]
+    return options + ([check.but(outcome="failed")] if check.outcome == "known" else [])
+
+
+def thinner_than(report, name):
+    return [
+        report.but(checks=[each for each in report.checks if each.id != name]),
+        changed(report, result(name, "error")),
+        report.but(checks=[]),
+        report.but(partial=True),
+        report.but(missing=["shard 2/2 is missing"]),
+        report.but(shard=Shard(index=1, count=2, selected=list(IDS))),
+        report.but(settings=Settings(model="other.gguf")),
+    ]
+
+
+@many
+@given(old=reports("1"), new=reports("2"), terms=terms, index=st.integers(0, 2))
+def test_worse_new_never_improves_the_verdict(old, new, terms, index):
+    before = decide(new, old, terms).status
+    for check in worse_than(new.checks[index]):
+        assert RANK[decide(changed(new, check), old, terms).status] >= RANK[before], check
+
+
+@many
+@given(old=reports("1"), new=reports("2"), terms=terms, name=st.sampled_from(IDS))
+def test_less_evidence_on_new_is_never_safe(old, new, terms, name):
+    assert all(decide(thin, old, terms).status for thin in thinner_than(new, name))
+
+
+@many
+@given(old=reports("1"), new=reports("2"), terms=terms, index=st.integers(0, 2))
+def test_less_evidence_on_old_never_turns_a_verdict_on_new_green(old, new, terms, index):
+    """Only a check that passes on NEW needs no result from OLD."""
+    without, *others = thinner_than(old, IDS[index])
+
+    assert all(decide(new, thin, terms).status for thin in others)
+    if new.checks[index].seen != "passed" or new.checks[index].failures:
+        assert decide(new, without, terms).status
+
+
+@many
+@given(old=reports("1"), new=reports("2"), terms=terms, index=st.integers(0, 2))
+def test_new_crash_is_never_safe(old, new, terms, index):
+    assert decide(changed(new, result(IDS[index], "failed", CRASH)), old, terms).status == 1
+
+
+@many
+@given(old=reports("1"), new=reports("2"), terms=terms)
+def test_shipped_entries_accept_nothing(old, new, terms):
+    shipped = Terms([entry for entry in terms.known if not entry.own])
+    lost = any(
+        was.seen == "passed" and not was.failures and now.failures
+        for was, now in zip(old.checks, new.checks, strict=True)
+    )
+
+    assert not lost or decide(new, old, shipped).status == 1
+
+
+@given(report=reports("1"), terms=terms)
+def test_report_against_itself_has_no_regression_and_no_fix(report, terms):
+    diff = to_json(decide(report, report, terms))
+
+    assert diff["regressed"] == diff["fixed"] == []
+
+
+@settings(max_examples=40)
+@given(old=st.none() | reports("1"), new=reports("2"), terms=terms, slower=st.booleans())
+def test_every_format_gives_the_one_verdict(old, new, terms, slower):
+    speed = [SpeedCase(name="step", slower=slower, decided=True, ratio=1, low=1, high=1)] if old else None
+    verdict = decide(new, old, Terms(terms.known, speed=speed))
+    word = {0: "SAFE" if old else "HOLDS", 1: "REGRESSED" if old else "FAILED", 3: "NOT VERIFIED"}[verdict.status]
+    suite = ElementTree.fromstring(junit.check_junit(verdict).encode()).find("testsuite")
+    renderers = (terminal.diff_text, markdown.diff_markdown, html.diff_html)
+    text, comment, page = (
+        each(verdict)
+        for each in (renderers if old else (terminal.check_text, markdown.check_markdown, html.check_html))
+    )
+
+    assert to_json(verdict)["exit_status"] == verdict.status
+    assert (1 if int(suite.get("failures")) else 3 if int(suite.get("errors")) else 0) == verdict.status
+    assert (
+        f"{word}: " in text
+        and comment.startswith(f"## pinproof: {word}")
+        and f'status-{verdict.status}">{word}' in page
+    )
