@@ -1,4 +1,4 @@
-"""Runs the shell blocks of docs/walkthrough.md, as they are written."""
+"""Runs the blocks of docs/walkthrough.md, as they are written."""
 
 import os
 import re
@@ -7,25 +7,35 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import ROOT, load
+from support import DROPPED_GRAMMAR, PROCESS, ROOT, load, pinproof
 
 
-def test_walkthrough():
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "walkthrough.md").read_text(), re.S)
-    set_up, record, talk, replay, bump = blocks
+def test_walkthrough(wrapped):
+    blocks = re.findall(r"```(?:sh|python)\n(.*?)```", (ROOT / "docs" / "walkthrough.md").read_text(), re.S)
+    set_up, record, client, diff, accept_and_bump = blocks
     options = {"env": os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}, "text": True}
 
     subprocess.run(["sh", "-ec", set_up], check=True, **options)
     with subprocess.Popen(["sh", "-c", f"exec {record}"], stdout=subprocess.PIPE, **options) as recorder:
         try:
             assert "point your client at" in recorder.stdout.readline()
-            subprocess.run(["sh", "-ec", talk], check=True, **options)
+            subprocess.run([sys.executable, "-c", client], check=True, **options)
         finally:
             recorder.send_signal(signal.SIGINT)
-        assert "recorded 3 exchanges" in recorder.communicate(timeout=60)[0]
-    subprocess.run(["sh", "-ec", replay], check=True, **options)
-    verdict = subprocess.run(["sh", "-ec", bump], check=True, stdout=subprocess.PIPE, **options).stdout
+        assert "recorded 2 exchanges" in recorder.communicate(timeout=60)[0]
+    verdict = subprocess.run(["sh", "-ec", diff], stdout=subprocess.PIPE, **options)
+    assert verdict.returncode == 1 and verdict.stdout.startswith("REGRESSED: 7327 -> 9222")
+    assert [check["id"] for check in load("diff.json")["regressed"]] == [DROPPED_GRAMMAR]
 
-    assert verdict.startswith("SAFE: 8646 -> 9222")
-    replayed = [check for check in load("diff.json")["new"]["checks"] if "test_traces" in check["id"]]
-    assert [check["outcome"] for check in replayed].count("passed") == 2
+    output = subprocess.run(["sh", "-ec", accept_and_bump], check=True, stdout=subprocess.PIPE, **options).stdout
+
+    assert (
+        output.startswith("SAFE: 7327 -> 9222")
+        and "moved llama from 7327 to 9222" in output
+        and "HOLDS: 9222" in output
+    )
+    for fault, noticed in (
+        ("no-response-format", "breaks response_format"),
+        ("call-as-text", "tool call is now prose"),
+    ):
+        assert noticed in pinproof("diff", 9222, wrapped(fault), "-k", "test_replies_are", *PROCESS, status=1)

@@ -23,7 +23,7 @@ TYPED = "-np 4 --alias 'my model'"
         f"nohup nice -n 5 /opt/llama/llama-server {TYPED} 2>&1 | tee -a log",
         'exec llama-server \\\r\n  -np 4 \\ \r\n  --alias "my model"\r\n',
         "llama-server\n  -np 4\n  --alias my\\ model  # ours",
-        '\ufeff#!/bin/sh\nset -e\nSLOTS=4\nllama-server -np $SLOTS --alias "${NO_SUCH_NAME:-my model}" --port $NO_SUCH_PORT',
+        '\ufeff#!/bin/sh\nset -e\nN=4\nllama-server -np $N --alias "${NO_SUCH_NAME:-my model}" --port $NO_PORT',
         f"llama-server --host 0.0.0.0 --port 80 {TYPED} --log-file x.log &> /dev/null",
     ],
 )

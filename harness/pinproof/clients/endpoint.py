@@ -100,7 +100,7 @@ class Endpoint(Server):
                     raise httpx.ReadTimeout("the reply drips")
         exchange.reply = bytes(received)
         if response.status_code != 200 or b"error" in exchange.reply[:40]:
-            running.refusing[self] = None
+            running.owe_a_control[self] = None
         if response.status_code in (401, 403) and self.instance.runtime == "url" and not headers:
             variable = KEY_VARIABLES[self.name]
             raise CannotVerify(f"{self.url} answers HTTP {response.status_code}; put its key in {variable}")

@@ -240,8 +240,10 @@ class LlamaServer:
         events = stream_events(self.endpoint.send("POST", "/completion", body).accepted().body)
         if not events or not events[-1].get("stop"):
             raise Violation(f"the stream ends after {len(events)} events, with no last one")
-        if max_tokens and len(events) < 2 and not fields.get("stop") and events[-1].get("stop_type") != "eos":
-            raise Violation("the stream is empty: it has only its last event")
+        held_back = fields.get("stop") or events[-1].get("stop_type") == "eos"
+        due = max_tokens > (0 if self._on_probe else 3) and not held_back
+        if due and not any(event.get("content") for event in events):
+            raise Violation("the stream is empty: none of its events has any text")
         return list(map(self.translated, events))
 
     def cancel_stream(self, prompt: Prompt, **fields: Any) -> None:

@@ -37,7 +37,7 @@ class Trial:
 
     exchanges: deque[Exchange] = field(default_factory=lambda: deque(maxlen=MAX_EXCHANGES))
     evidence: dict[str, Any] = field(default_factory=dict)
-    refusing: dict[Server, None] = field(default_factory=dict)  # these owe a control request
+    owe_a_control: dict[Server, None] = field(default_factory=dict)
     requests: int = 0
     issued: int = 0
     engine_seconds: float = 0.0  # wall time during which an engine was starting or answering
@@ -69,7 +69,7 @@ class Trial:
 
     def run_controls(self) -> None:
         """A refusal shows nothing of a server that refuses everything."""
-        for server in list(self.refusing):
+        for server in list(self.owe_a_control):
             if server.control and not server.spoiled:
                 with as_control():
                     server.control()

@@ -92,6 +92,9 @@ class ClientRig:
 
     def __init__(self, kind: type, server: Endpoint, *, direct: bool = False, **options: Any) -> None:
         self.server = server
+        trial.current().owe_a_control[server] = (
+            None  # a client that fails closed would hide a server that serves nothing
+        )
         self.fault: Behaviour | None = None
         self._seen: list[tuple[Any, Response | None]] = []
         self._logged: list[str] = []

@@ -58,7 +58,8 @@ class Replay:
 
     def _judge(self, old: Recorded) -> None:
         if old.status != 200:
-            if (status := self.server.endpoint.send("POST", old.path, old.request).status) != old.status:
+            status = self.server.endpoint.send("POST", old.path, old.request).status
+            if status != old.status and not status < 500 <= old.status:  # the end of a server's error is no drift
                 raise _Drifted(Drift(f"the status is {status}, but {old.status} was recorded"))
             return
         was = recorded_choices(old)
