@@ -182,7 +182,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     module, _, function = _COMMANDS[arguments.command][0].partition(".")
 
     def command() -> int:
-        clear_the_way(values, filter(None, [values.get("old"), values.get("new"), *values.get("reports", ())]))
+        clear_the_way(
+            values, filter(None, [*map(values.get, ("old", "new", "file", "schema")), *values.get("reports", ())])
+        )
         return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(arguments))
 
     return guarded(command)

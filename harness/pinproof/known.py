@@ -106,7 +106,9 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
     for key, choices in (("device", list(DEVICES)), ("fault", list(Fault))):
         if texts[key] not in ("", *choices):
             raise wrong(key, f"must be {' or '.join(choices)}")
-    if (max_nats := table.get("max_nats")) is not None and not (type(max_nats) in (int, float) and max_nats > 0):
+    if isinstance(max_nats := table.get("max_nats"), str) and re.fullmatch(r"\s*\d+(\.\d+)?\s*", max_nats):
+        max_nats = float(max_nats)
+    if max_nats is not None and not (type(max_nats) in (int, float) and max_nats > 0):
         raise wrong("max_nats", "must be a positive number")
     if not isinstance(intermittent := table.get("intermittent", False), bool):
         raise wrong("intermittent", "must be true or false")

@@ -112,6 +112,7 @@ def _line(options: Options, settings: dict[str, str], path: Path) -> LaunchLine 
 
 
 def _models(choice: str | None, model: str | None) -> str:
+    choice = choice and choice.lower()
     if choice not in (None, *MODEL_CHOICES):
         raise BadInput(f"models cannot be {choice!r}; {suggestion(str(choice), MODEL_CHOICES)}")
     if choice == "own" and not model:
