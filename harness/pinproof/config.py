@@ -111,6 +111,6 @@ def _pin(file: TomlFile, section: str, target: str, value: Any, folder: Path) ->
     try:
         if checksum and not re.fullmatch("[0-9a-f]{64}", checksum):
             raise BadInput("sha256 must be 64 hexadecimal digits")
-        return replace(check_kind(target, parse_pin(value, folder)), sha256=checksum)
+        return check_kind(target, replace(parse_pin(value, folder), sha256=checksum))
     except BadInput as error:
         raise BadInput(f"{file.where(target, section)}: {error}") from None

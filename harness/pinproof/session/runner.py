@@ -63,7 +63,7 @@ class Runner:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed and self.standalone:
-            cause = report.longreprtext.strip().splitlines()[-4:]
+            cause = report.longreprtext.rpartition("Traceback:")[2].strip().splitlines()[-4:]
             self.refusal = self.refusal or BadInput("\n".join([f"cannot load the checks of {report.nodeid}:", *cause]))
         elif report.skipped and self.standalone:
             self._miss(f"the checks of {report.nodeid} were skipped as a whole")
