@@ -86,3 +86,10 @@ def test_embedding_may_round_but_not_move():
     assert drift_of_numbers(vector(0.6, 0.8), vector(0.601, 0.8), 0.02) is None
     for moved in (vector(0.8, 0.6), vector(6, 8), vector(0.6), vector(float("nan"), 0.8)):
         assert drift_of_numbers(vector(0.6, 0.8), moved, 0.02)
+
+
+def test_answer_under_a_schema_is_compared_as_json():
+    comparer = Comparer(lambda: 0.15, lambda: None, answers_in_json=True)
+
+    assert comparer.drift(Said('{"n":1}'), Said('{ "n": 1 }\n\n')) is None
+    assert comparer.drift(Said('{"n":1}'), Said('{"n":true}')) and comparer.drift(Said('{"n":'), Said('{"m":'))

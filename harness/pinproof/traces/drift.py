@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -35,6 +35,7 @@ class Comparer:
 
     tolerance: Callable[[], float]
     ask_again: Callable[[], Said | None]  # with logprobs
+    answers_in_json: bool = False
     ties: list[Tie] = field(default_factory=list)
     harmless: list[str] = field(default_factory=list)
 
@@ -44,11 +45,12 @@ class Comparer:
     def drift(self, was: Said, now: Said) -> Drift | None:
         if found := change_of_kind(was, now):
             return found
-        for part, before, after in _texts(was, now):
+        same_json = self.answers_in_json and not next(differences(parsed(now.text), parsed(was.text)), None)
+        for part, before, after in _texts(was, replace(now, text=was.text) if same_json else now):
             if before != after:
                 return self._parting(part, before, after, now)
         if (was.thought, was.text, was.tool_calls) != (now.thought, now.text, now.tool_calls):
-            self.harmless.append("white space around a thought or in tool arguments has changed")
+            self.harmless.append("only white space has changed, in JSON or around a thought")
         if was.stop and now.stop != was.stop:
             return Drift(f"the reply now ends with {now.stop}, not {was.stop}")
         return None

@@ -11,7 +11,7 @@ from pinproof.traces.drift import Comparer, Drift, drift_of_numbers
 from pinproof.traces.events import is_stream, parse_body, read_events
 from pinproof.traces.replies import WRONG_SHAPE, Said, is_greedy, read_choices
 from pinproof.traces.store import CHAT, COMPLETION, EMBEDDINGS, RERANK, RESPONSES, TEXT, Json, Recorded
-from pinproof.traces.structure import structural_fault
+from pinproof.traces.structure import schema_of, structural_fault
 from pinproof.traces.ties import with_logprobs
 
 _LIMITS = ("n_predict", "max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -122,7 +122,7 @@ class Replay:
             def again(index: int = index) -> Said | None:
                 return with_logprobs(self.server, old.path, request, index)
 
-            comparer = Comparer(lambda: self.server.tolerance, again)
+            comparer = Comparer(lambda: self.server.tolerance, again, schema_of(request) is not None)
             if drift := comparer.drift(was[index], now[index]):
                 counted = _prompt_drift(was[index], now[index])
                 detail = "; ".join(filter(None, [drift.detail, counted.detail if counted else ""]))
