@@ -1,5 +1,6 @@
 """Known failures: checks that are listed as failing on certain builds, each with its reason."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from pinproof import resources
 from pinproof.devices import DEVICES
 from pinproof.errors import BadInput
 from pinproof.files import TomlFile, check_format
-from pinproof.symptoms import CONTROL_FAILED, Fault, fault_of, nats_of
+from pinproof.symptoms import CONTROL_FAILED, Fault, fault_of, nats_of, signs_of
 
 FORMAT = 1
+_SHORTEST_SIGN = len("abort")
 _KEYS = ("checks", "builds", "reason", "upstream", "symptom", "device", "intermittent", "fault", "max_nats")
 
 
@@ -52,7 +54,10 @@ class KnownFailure:
         fault, nats = fault_of(summary), nats_of(summary)
         if summary.startswith(CONTROL_FAILED) or self.fault not in ("", fault):
             return False
-        if fault is not Fault.WRONG and not (self.fault or self.names_a_symptom):
+        if fault is not Fault.WRONG and not self.fault:
+            named = re.search(self.symptom, signs_of(summary))
+            return bool(named and len(named.group()) >= _SHORTEST_SIGN and self.names_a_symptom)
+        if nats == math.inf and self.max_nats is None and not re.search("nan|inf", self.symptom):
             return False
         return bool(re.search(self.symptom, summary)) and (self.max_nats is None or (nats or 0) <= self.max_nats)
 

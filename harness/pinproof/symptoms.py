@@ -1,6 +1,7 @@
 """What the message of a failure says of its kind: how grave it is, how large, and whether two are the same."""
 
 import hashlib
+import math
 import re
 from enum import StrEnum
 
@@ -35,6 +36,8 @@ def fault_of(summary: str) -> Fault:
 def nats_of(summary: str) -> float | None:
     """How far off a wrong number or token was, where the message says."""
     line = headline(summary)
+    if re.search(r"\b(logprob of \S+ is|but .* has|lead of( over)?) -?(nan|inf)\b|\b(nan|inf) nats", line):
+        return math.inf
     if pair := re.search(rf"logprob of \S+ is ({_NUMBER}), but .* has ({_NUMBER})", line):
         return abs(float(pair[1]) - float(pair[2]))
     found = re.search(rf"lead of (?:over )?({_NUMBER}) nats|({_NUMBER}) nats apart", line)
@@ -47,6 +50,15 @@ def last_words(log: str) -> str:
     # An error of the device comes first, and the abort that follows it says less.
     said = next((line for line in reversed(found) if " error: " in line[:20]), found[-1] if found else "")
     return re.sub(r"^(:\d+:|what\(\):) +", "", said).strip()[:200]
+
+
+def signs_of(summary: str) -> str:
+    """Of a crash or a hang, only what tells it: not the request, nor the ordinary lines of the log."""
+    line = headline(summary)
+    if fault_of(summary) is Fault.HANG:
+        return line[found.start() :] if (found := _HANG.search(line)) else line
+    ending = re.findall(r"crashed|dropped the connection|exit code \d+(?: \([a-z ]+\))?|segmentation fault", line)
+    return "\n".join([" with ".join(ending), last_words(summary.partition("\nexample: ")[0])])
 
 
 def tagged(message: str, *facts: object) -> str:

@@ -71,6 +71,10 @@ def test_formats_and_ecmascript_patterns_are_checked(rule, good, bad):
 
 def test_schema_that_checks_nothing_is_not_ok():
     Path("g.gbnf").write_text('root ::= "\\"a\\""')
-    for document, status in (({"name": "n", "params": STRING}, 2), ({"type": "string", "format": "isbn"}, 3)):
+    for document, status in (
+        ({"name": "n", "params": STRING}, 2),
+        ({"type": "string", "format": "isbn"}, 3),
+        ({"type": "string", "minLenght": 3}, 3),
+    ):
         Path("s.json").write_text(json.dumps(document))
         pinproof("grammar", "g.gbnf", "--schema", "s.json", status=status)

@@ -74,12 +74,14 @@ def test_each_shipped_pattern_names_a_check():
     assert [pattern for pattern in patterns if not any(id_matches(pattern, each) for each in ids)] == []
 
 
-@pytest.mark.parametrize("symptom", ["", 'symptom = "."', 'symptom = ".*"', 'symptom = "x"\nfault = "wrong"'])
+@pytest.mark.parametrize(
+    "symptom", ["", 'symptom = "."', 'symptom = ".*"', 'symptom = "llama|x|loaded"', 'symptom = "x"\nfault = "wrong"']
+)
 def test_entry_that_does_not_name_a_crash_or_a_hang_excuses_neither(symptom):
     (entry,) = read(ENTRY + symptom)
 
     assert entry.excuses("x is wrong")
-    assert not entry.excuses("llama crashed with exit code 139; its log ends:\n  x")
+    assert not entry.excuses("llama crashed with exit code 139; its log ends:\n  x loaded")
     assert not entry.excuses("llama gave no answer to POST /x within 2 s")
 
 
@@ -116,3 +118,12 @@ def test_shipped_list_hides_no_other_fault(check, build, summary):
 
 def test_each_shipped_entry_names_a_symptom():
     assert [entry.where for entry in all_known_failures(None) if not entry.names_a_symptom] == []
+
+
+@pytest.mark.parametrize("bound", ["", "max_nats = 99"])
+@pytest.mark.parametrize("value", ["nan", "-inf"])
+def test_number_that_is_not_finite_exceeds_every_bound(bound, value):
+    (entry,) = read(f'{ENTRY}symptom = "the cold run"\n{bound}')
+
+    assert entry.excuses("at token 0 the logprob of 5 is -3.000, but the cold run has -1.000")
+    assert not entry.excuses(f"at token 0 the logprob of 5 is {value}, but the cold run has -1.000")

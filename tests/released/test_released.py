@@ -34,7 +34,9 @@ def test_pins_and_known_failures_open():
     }
     first, second = load_known_failures(STORED / "known-failures.toml")
     assert first.covers("wire/test_fields.py::test_ignore_eos_goes_on[llama]", "8224", "cpu")
-    assert second.excuses("llama crashed with exit code 134 (abort); its log ends:\n  failed to remove sequence 0")
+    assert second.excuses(
+        "llama crashed with exit code 134 (abort); its log ends:\n  a.cpp:1: failed to remove sequence 0"
+    )
 
 
 @pytest.mark.parametrize("name", ["7327", "9222", "shard-1"])

@@ -83,6 +83,8 @@ THIN = report(OK, asked={"promises": ["cache", "mtp"], "targets": []})
         (report(OK), report(OK, settings={"profile": "thorough"}), [], "another profile"),
         (report(OK), report(OK), ["--only=rollback"], "no check was selected"),
         (report(OK), report(OK), ["--only=cache,rollback"], "nothing of rollback"),
+        (report(OK), report(OK), ["--device=cuda"], "not made with --device cuda"),
+        (report(OK), report(OK), ["--target=ik"], "nothing was verified on ik"),
         (report(OK), report(OK), ["-k", "absent"], "no check was selected"),
         (report(OK), report(OK) | {"exit_status": 3, "reasons": ["the GPU fell off"]}, [], "the GPU fell off"),
         (report(OK), report(OK, check("a", "known")), [], "did not run on OLD"),
@@ -151,6 +153,8 @@ def test_regression_outside_what_is_relied_on_is_listed_and_does_not_block():
 
         assert ("Outside what you rely on (1)" in output) == (status == 0) and "silently dropped" in output
     diff([check("a", promise="wire")], [failing(DROPPED, promise="wire")], "--only=wire", status=1)
+    Path("pins.toml").write_text('llama = "9222"\nrelies_on = ["cache", "mtp"]\nserver_args = "-np 2"')
+    assert all(gap in diff([], [], status=3) for gap in ("nothing of mtp", "not made with your launch line"))
 
 
 def test_checks_with_one_cause_are_one_finding_and_counts_count_items():

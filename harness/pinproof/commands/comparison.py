@@ -9,7 +9,7 @@ from pinproof.commands.runs import CheckRun
 from pinproof.errors import BadInput, CannotVerify, PinproofError
 from pinproof.progress import say
 from pinproof.report.text import plural
-from pinproof.spec import Baseline, Spec
+from pinproof.spec import Baseline, Scope, Spec
 from pinproof.speed.gate import timed_cases
 from pinproof.symptoms import headline
 from pinproof.targets.resources import Resources
@@ -86,7 +86,9 @@ def with_reruns(report: Report, again: Report) -> Report:
 
 def only(spec: Spec, ids: Sequence[str], old: Report) -> Spec:
     """For running some checks again. What the first run saved of a failure stays as it is."""
-    return replace(judged_by(spec, old), check_ids=tuple(ids), asked=(), shrink=False, saves_failures=False)
+    return replace(
+        judged_by(spec, old), check_ids=tuple(ids), asked=(), scope=Scope(), shrink=False, saves_failures=False
+    )
 
 
 def confirmed(sides: tuple[Side, Side], old: Report, new: Report, terms: Terms) -> tuple[Report, Report]:

@@ -5,12 +5,11 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from _pytest.mark.expression import Expression
-
 from pinproof import resources
 from pinproof.commands.acceptance import write_acceptance
 from pinproof.commands.comparison import Side, confirmed, no_checks, run_sides, with_speed
 from pinproof.commands.runs import target_of
+from pinproof.commands.saved import narrowed
 from pinproof.config import Pins, find_pins, load_pins
 from pinproof.devices import DEVICES
 from pinproof.errors import BadInput, CannotVerify
@@ -27,8 +26,7 @@ from pinproof.spec import Spec
 from pinproof.spec.model import YOUR_LINE
 from pinproof.spec.options import Options
 from pinproof.spec.resolve import line_in, resolve, with_checksums
-from pinproof.verdicts.gaps import is_of
-from pinproof.verdicts.records import LAUNCH_CHECK, CheckResult, Report
+from pinproof.verdicts.records import LAUNCH_CHECK, Report
 from pinproof.verdicts.storage import read_report
 from pinproof.verdicts.verdict import Terms, Verdict, decide
 
@@ -111,7 +109,7 @@ def _named(words: tuple[str | None, str | None], named: str | None, options: Opt
 
     def side(word: str) -> Side:
         if word not in pins:
-            return _narrowed(read_report(user_path(word)), spec)
+            return narrowed(read_report(user_path(word)), spec, named)
         return replace(
             resolve(replace(options, known_failures=None), {target: pins[word]}),
             known=spec.known,
@@ -119,29 +117,6 @@ def _named(words: tuple[str | None, str | None], named: str | None, options: Opt
         )
 
     return side(old), side(new)
-
-
-def _narrowed(report: Report, spec: Spec) -> Report:
-    """A saved report is held to what this command asks for, and to that alone."""
-    try:
-        expression = Expression.compile(spec.keyword) if spec.keyword else None
-    except SyntaxError as error:
-        if not any(check.id == spec.keyword for check in report.checks):
-            raise BadInput(f"-k {spec.keyword!r} is not an expression: {error.msg}") from None
-        expression = None
-
-    def is_asked(check: CheckResult) -> bool:
-        def mentions(name: str, /, **_: object) -> bool:
-            return name.lower() in check.id.lower()
-
-        named = expression.evaluate(mentions) if expression else spec.keyword in (None, check.id)
-        return named and (not spec.only or any(is_of(check, folder) for folder in spec.only))
-
-    asked = report.asked.but(parts=[*report.asked.parts, *spec.asked])
-    if spec.only or spec.keyword:
-        asked = asked.but(promises=list(spec.only), parts=list(spec.asked))
-    scope = {"relies_on": list(spec.scope.folders), "families": list(spec.scope.families)}
-    return report.but(checks=list(filter(is_asked, report.checks)), asked=asked, settings=report.settings.but(**scope))
 
 
 def _changed(old: Pins, new: Pins) -> dict[str, Pin]:

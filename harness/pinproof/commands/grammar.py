@@ -10,7 +10,7 @@ from pinproof.files import parse_json, read_text, user_path
 from pinproof.oracles.gbnf.analysis import RISKY_COUNT, parse_grammar, risky_repetitions, unbounded_whitespace
 from pinproof.oracles.gbnf.derive import smallest
 from pinproof.oracles.gbnf.syntax import Grammar
-from pinproof.oracles.schemas import schema_judge, unknown_formats, unwrapped
+from pinproof.oracles.schemas import schema_judge, unapplied_keys, unknown_formats, unwrapped
 from pinproof.report.files import publish
 from pinproof.report.text import printable
 from pinproof.spec import ReportFiles
@@ -63,6 +63,8 @@ def _unchecked(schema: Any, source: str) -> Iterator[Finding]:
     schema_judge(schema, source)  # a bad one is bad input, before any build is fetched
     for name in unknown_formats(schema):
         yield "unverified", f"{source}: the format {name!r} is not one that can be checked"
+    for key in unapplied_keys(schema):
+        yield "unverified", f"{source}: {key!r} is no keyword of JSON Schema, so it was not applied"
 
 
 def _against_schema(grammar: Grammar, source: str, seed: int) -> tuple[str | None, list[Finding]]:

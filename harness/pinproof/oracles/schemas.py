@@ -1,5 +1,6 @@
 """Whether text is JSON that a schema allows."""
 
+import difflib
 import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -35,6 +36,7 @@ _HOLDERS = (
 )
 _ENVELOPE_TYPES = (None, "function", "json_schema", "json_object", "custom")
 _KEYWORDS = {*jsonschema.Draft202012Validator.VALIDATORS, *jsonschema.Draft4Validator.VALIDATORS}
+_NOT_RULES = ("definitions", "then", "else", "default", "example", "discriminator", "minContains", "maxContains")
 
 
 def _refuse(constant: str) -> None:
@@ -115,6 +117,27 @@ def unknown_formats(schema: Any) -> list[str]:
     own = schema.get("format") if isinstance(schema, dict) else None
     unknown = [own] if isinstance(own, str) and own not in jsonschema.FormatChecker.checkers else []
     return list(dict.fromkeys([*unknown, *(name for item in items for name in unknown_formats(item))]))
+
+
+def unapplied_keys(schema: Any) -> list[str]:
+    """Keys that look meant for a validator, and that none reads: a misspelt keyword, or a misplaced schema."""
+    if not isinstance(schema, dict):
+        return []
+    found = [
+        key
+        for key, value in schema.items()
+        if key not in (*_KEYWORDS, *_NOT_RULES)
+        and not key.startswith(("$", "x-"))
+        and (isinstance(value, dict) or difflib.get_close_matches(key, _KEYWORDS, cutoff=0.8))
+    ]
+    named = [
+        each
+        for key in ("properties", "$defs", "definitions")
+        if isinstance(schema.get(key), dict)
+        for each in schema[key].values()
+    ]
+    listed = [each for key in ("anyOf", "oneOf", "allOf") if isinstance(schema.get(key), list) for each in schema[key]]
+    return found + [key for inner in (*named, *listed, schema.get("items")) for key in unapplied_keys(inner)]
 
 
 def schema_judge(schema: Any, source: str = "the schema", *, formats: bool = True) -> Callable[[str], str | None]:

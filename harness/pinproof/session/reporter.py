@@ -111,7 +111,7 @@ class Reporter:
         return Report(
             **header("check"),
             settings=self._settings.but(measured_tolerance=plain),
-            asked=Asked(targets=list(spec.named), promises=list(spec.only), parts=list(spec.asked)),
+            asked=Asked(targets=list(spec.named), promises=spec.folders_asked, parts=list(spec.asked)),
             shard=Shard(index=spec.shard[0], count=spec.shard[1], selected=facts.selected) if spec.shard else None,
             hardware=hardware(facts.gpus),
             targets=[target for target in facts.targets if target.name in used],

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pinproof.devices import CPU, Device
+from pinproof.kinds import LLAMA
 from pinproof.known import KnownFailure
 from pinproof.pins.pin import Pin
 from pinproof.spec.line import LaunchLine
@@ -97,3 +98,9 @@ class Spec:
     @property
     def thorough(self) -> bool:
         return self.profile == "thorough"
+
+    @property
+    def folders_asked(self) -> list[str]:
+        """Those that must each be verified: what --only names, or else what is relied on, of llama.cpp."""
+        relied_on = self.scope.folders if not self.pins or LLAMA.name in self.pins else ()
+        return list(self.only or (name for name in relied_on if name != "bench"))

@@ -103,7 +103,8 @@ class Engine(Target):
 
         def measure() -> tolerance.Noise:
             server = self._shared(launch) if launch else self.server()
-            return tolerance.Noise(tolerance.noise_of(server), tolerance.precision_of(server, launch))
+            fixed = server.tolerance if server.model and server.model.is_probe else None
+            return tolerance.Noise(tolerance.noise_of(server), tolerance.precision_of(server, launch), fixed)
 
         return self.host.noise(self._setup(launch), measure)
 

@@ -41,10 +41,11 @@ FEWER_BITS = Precision(1.2, 2.0, "under 8 bits")
 class Noise:
     nats: float
     precision: Precision
+    fixed: float | None = None  # a probe's tolerance, which does not depend on the build
 
     @property
     def tolerance(self) -> float:
-        return round(min(max(_SAFETY * self.nats, _FLOOR), self.precision.widest), 3)
+        return self.fixed or round(min(max(_SAFETY * self.nats, _FLOOR), self.precision.widest), 3)
 
 
 def for_probe(model: Model, device: str, launch: Launch | None = None) -> float:

@@ -19,6 +19,8 @@ def gaps_in(report: Report) -> Iterator[str]:
     checks, asked = report.checks, report.asked
     judged = [check for check in checks if check.seen in ("passed", "failed") and check.outcome != "error"]
     yield from report.missing
+    if stray := {check.target for check in checks} - {target.name for target in report.targets}:
+        yield f"the report does not say which build {min(stray)} was"
     if report.partial or (report.not_run and not report.missing):
         yield f"the run was interrupted, with {len(report.not_run)} checks still to run"
     if errors := sum("error" in (check.seen, check.outcome) for check in checks):
@@ -47,7 +49,7 @@ def gaps_in(report: Report) -> Iterator[str]:
 def differences_in_method(one: Report, other: Report) -> Iterator[str]:
     """What two runs must share for their results to be compared, or joined."""
     first, second = one.settings, other.settings
-    for name in ("device", "profile", "seed", "client"):
+    for name in ("device", "profile", "seed", "client", "mutant"):
         if getattr(first, name) != getattr(second, name):
             yield f"another {name} ({getattr(first, name)} and {getattr(second, name)})"
     checksums = {model.name: model.sha256 for model in one.models}

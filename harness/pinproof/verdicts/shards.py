@@ -18,7 +18,7 @@ def joined_targets(targets: list[TargetFacts]) -> list[TargetFacts]:
 def _require_one_run(shards: list[tuple[Report, Shard]]) -> None:
     def options(report: Report, shard: Shard) -> object:
         settings = report.settings
-        chosen = settings.mutant, settings.k, settings.server_args, settings.relies_on, settings.families
+        chosen = report.pinproof, settings.k, settings.server_args, settings.relies_on, settings.families
         return chosen, report.asked, shard.count, sorted(shard.selected)
 
     title = shards[0][0].title
