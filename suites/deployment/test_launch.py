@@ -9,10 +9,11 @@ pytestmark = [pytest.mark.option("server_args"), pytest.mark.needs("launch")]
 
 @pytest.mark.companion
 def test_line_starts(deployment):
-    """The server starts under your launch line, and answers a request."""
+    """The server starts under your launch line, answers a request, and wants its API key if it has one."""
     server = deployment.started()
 
     deployment.require_answer(server)
+    deployment.require_key(server)
 
 
 def test_line_keeps_its_meaning(deployment, evidence):

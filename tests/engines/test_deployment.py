@@ -21,6 +21,7 @@ TEMPLATE = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}[
         ("-fa off -ctv q8_0", "requires flash_attn"),
         ("LLAMA_ARG_DRAFT_MAX=8", "--spec-draft-n-max"),
         ("--no-jinja --chat-template nosuch", "nosuch"),
+        ("-ngl banana", "-ngl"),
         ("--chat-template-file absent.jinja", "absent.jinja"),
     ],
 )
@@ -117,6 +118,7 @@ def test_trace_replays_and_updates_under_its_own_line(wrapped):
     assert "t.jsonl:16: the answer has changed in its greedy form" in pinproof(
         "diff", 9222, wrapped("all-hashes"), *selected, status=1
     )
+    assert load("r.json")["regressed"][-1]["replay"].startswith("pinproof diff 9222 bin:")
     pinproof("record", "--update", *ENGINE)
     assert json.loads(Path("traces/t.jsonl").read_text().split("\n")[0])["launch"].endswith("../t.jinja")
     pinproof("check", "--llama", 9222, *selected)

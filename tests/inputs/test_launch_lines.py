@@ -62,10 +62,19 @@ def test_key_is_kept_for_the_server_and_out_of_the_text():
         assert line.api_key == "s3cret" and "s3cret" not in line.text() + repr(line)
 
 
+def test_what_the_build_would_refuse_is_not_replaced_out_of_sight():
+    assert read_line("--port abc --port=80 --api-key=s3cret").flags == (
+        "--port",
+        "abc",
+        "--port=80",
+        "--api-key=redacted",
+    )
+
+
 def test_placement_is_replaced_on_the_cpu_alone():
     line = read_line("-ngl 99 --device CUDA0 --seed -1")
 
-    assert (line.on(CPU).flags, line.on(CPU).replaced) == (("--seed", "-1"), ("-ngl", "--device"))
+    assert (line.on(CPU).flags, line.on(CPU).replaced) == (("-ngl", "99", "--seed", "-1"), ("--device", "-ngl"))
     assert line.on(CUDA) == line
 
 

@@ -69,6 +69,8 @@ def test_drift_is_told_as_a_user_would_notice_it(was, now, what):
         (TOOLS | {"tool_choice": "required"}, Said("No need.", "stop"), "the tool call is now prose"),
         (TOOLS, Said(stop="tool_calls", tool_calls=[("tide", "{}")]), "the arguments of tide break its schema"),
         (TOOLS, Said(stop="stop", tool_calls=[CALL]), "the finish reason does not match the tool calls"),
+        ({"stop": ["a"]}, Said("", "stop"), None),
+        ({"stop": ["a"]}, Said("bab", "length"), "a stop word is ignored"),
         ({}, Said("x"), "the reply has no sound finish reason"),
         ({}, Said("", "length"), "the reply is empty"),
     ],

@@ -26,7 +26,9 @@ def _copied(entry: KnownFailure) -> dict[str, Any]:
 def _entries(finding: Finding, reason: str) -> Iterator[dict[str, Any]]:
     check, entry = finding.check, finding.entry
     failures, attempts = finding.tries[-1]
-    sometimes = 0 < failures < attempts or BETWEEN_BUILDS in check.evidence or check.seen == "unsupported"
+    # What only a comparison with OLD shows passes in `check`, where that must not count as a stale entry.
+    compared = BETWEEN_BUILDS in check.evidence or check.evidence.get("compared_with_old") or "setup" in check.evidence
+    sometimes = 0 < failures < attempts or bool(compared) or check.seen == "unsupported"
     if finding.standing is Standing.CARRIED and entry and entry.names_a_symptom:
         yield _copied(entry) | {"intermittent": entry.intermittent or sometimes}
         return

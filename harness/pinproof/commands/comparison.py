@@ -30,7 +30,7 @@ def no_checks(spec: Spec, partial: bool = False) -> Report:
 
 def judged_by(spec: Spec, old: Report) -> Spec:
     replies = {check.id: check.evidence["greedy"] for check in old.checks if "greedy" in check.evidence}
-    return replace(spec, baseline=Baseline(old.used_tolerances, replies))
+    return replace(spec, baseline=Baseline(old.used_tolerances, replies, {each.name: each.pin for each in old.targets}))
 
 
 def _share_the_machine(*specs: Spec) -> bool:

@@ -26,6 +26,7 @@ from pinproof.spec.options import Options
 from pinproof.spec.resolve import resolve
 from pinproof.targets.resources import Resources
 from pinproof.traces import capture, replay, store
+from pinproof.traces.generations import own_fault
 from pinproof.traces.update import update_trace
 
 
@@ -114,6 +115,8 @@ def _listen(spec: Spec, path: Path, context: int, port: int) -> tuple[int, bool]
 
             try:
                 writer.append(exchange, heading)
+                if fault := own_fault(exchange):
+                    say(printable(f"exchange {writer.count} is recorded, but will fail its replay: {fault}"))
             except PinproofError as error:  # the client still gets its reply
                 lost.append(error)
                 say(f"an exchange was not recorded: {error}")

@@ -225,7 +225,8 @@ def blockers(verdict: Verdict) -> list[str]:
     """A line for each cause that keeps a verdict from being green."""
     lines = []
     for first, *rest in by_cause(verdict.that(*HARMS, Standing.UNLISTED, relied_on=True)):
-        cause = first.entry.reason if first.entry else headline(first.check.said)
+        said = " ".join(first.check.said.split()) if first.check.starts_the_line else headline(first.check.said)
+        cause = first.entry.reason if first.entry else said
         lines.append(f"{cause} ({first.check.id}{f' and {len(rest)} more' if rest else ''})")
     lines += [speed_text(case) for case in verdict.speed or () if case.slower or case.broken]
     return [*lines, *verdict.reasons]

@@ -24,7 +24,7 @@ _LONGEST_IN_REPORT = 20_000
 _LARGEST_COPY = 8 << 20
 _ANY_PORT = 65_535
 _TELLING_FIELD = re.compile(
-    r'"(?:content|text|reasoning_content|arguments|finish_reason)":\s*"(?:[^"\\]|\\.){1,60}|"cache_n":\s*\d+[,}]'
+    r'"(?:content|text|reasoning_content|arguments|finish_reason)":\s*"(?:[^"\\]|\\.){0,60}"?|"cache_n":\s*\d+[,}]'
 )
 _ABOUT_THE_STATUS = re.compile(r"HTTP \d|status is|got an answer")
 
@@ -75,8 +75,8 @@ def _marks(exchanges: list[Exchange], summary: str) -> list[list[str]]:
         marks[-1] = [f"HTTP {exchanges[-1].status or '000'}"]
     else:
         for index, exchange in enumerate(exchanges):
-            greedy = re.search(rb'"temperature": ?0(\.0)?[,}]', exchange.request or b"")
-            fields = _TELLING_FIELD.findall(exchange.reply.decode(errors="ignore")) if greedy else []
+            repeatable = re.search(rb'"temperature": ?0(\.0)?[,}]|"seed": ?\d', exchange.request or b"")
+            fields = _TELLING_FIELD.findall(exchange.reply.decode(errors="ignore")) if repeatable else []
             # What a server had cached before the check began is not part of the reproduction.
             told = [
                 field

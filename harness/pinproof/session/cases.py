@@ -24,6 +24,7 @@ MARKERS = [
     "models(*names, thorough=()): run the check on these probe models, and on --model",
     "needs(*names): what the check cannot do without; it is unsupported, with nothing started, if one is lacking",
     "family(name): the model architecture that the check is about",
+    "sampled: only for a trace that holds a sampled request",
     "own_template: the check is about a template of the user",
     "thorough: only in --profile thorough",
     "slow: only in --profile thorough, or with -m slow",

@@ -7,9 +7,10 @@ from pinproof.kinds import owner_of
 from pinproof.session.cases import Check
 from pinproof.spec import Spec
 from pinproof.spec import model as parts
+from pinproof.verdicts.records import CheckResult
 
 
-def replay_command(spec: Spec, check: Check) -> str:
+def replay_command(spec: Spec, check: Check, result: CheckResult) -> str:
     """It names only those parts of the user's stack that the check is about: each that is named must be verified."""
 
     def about(part: str, value: object) -> object:
@@ -45,4 +46,7 @@ def replay_command(spec: Spec, check: Check) -> str:
         ("mutant", spec.mutant),
     ]
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in values if value]
-    return shlex.join(["pinproof", "check", f"--{owner}", str(spec.pins[owner]), *flags, "-k", check.id])
+    command = ["check", f"--{owner}", str(spec.pins[owner])]
+    if result.evidence.get("compared_with_old") and (old := spec.baseline.pins.get(owner)):
+        command = ["diff", old, str(spec.pins[owner]), f"--target={owner}"]  # no run of one build shows it
+    return shlex.join(["pinproof", *command, *flags, "-k", check.id])

@@ -9,7 +9,7 @@ import pytest
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from pinproof.clients import trial
-from pinproof.errors import BadInput, PinproofError, Unsupported
+from pinproof.errors import BadInput, CannotVerify, PinproofError, Unsupported
 from pinproof.files import user_path
 from pinproof.known import KnownFailure
 from pinproof.pins.cache import cache_root
@@ -75,11 +75,12 @@ class Runner:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         active = self.saw_checks and not self.refusal
         checks = {item: check for item in items if active and (check := cases.describe(item, self.spec))}
-        applicable = {item: check for item, check in checks.items() if selection.applies(item, check, self.spec)}
+        applicable: selection.Checks = {}
         for item, check in checks.items():
             item.stash[CHECK] = check
         try:
             if active:
+                applicable = {item: each for item, each in checks.items() if selection.applies(item, each, self.spec)}
                 selection.require_listed_ids(applicable, self.spec)
                 self._require_users_checks(items)
         except PinproofError as refusal:
@@ -209,6 +210,8 @@ class Runner:
         """A check that ended well still fails if a server has died, or has refused a request and serves none."""
         if crash := self.resources.host.pool.crash():
             return crash
+        if isinstance(error, pytest.skip.Exception) and str(error).startswith("could not import"):
+            return CannotVerify(str(error))  # this machine lacks something, not the build
         try:
             if error is None or isinstance(error, Unsupported | pytest.skip.Exception):
                 trial.current().run_controls()
@@ -243,7 +246,7 @@ class Runner:
             result = result.but(known=Listing(reason=known.reason, upstream=known.upstream, own=known.own))
             lines.insert(0, f"known: {known.reason}")
         if ruling.raw == "failed" or (ruling.outcome == "error" and running.exchanges):
-            result, saved = self._with_reproduction(result.but(replay=replay_command(self.spec, check)))
+            result, saved = self._with_reproduction(result.but(replay=replay_command(self.spec, check, result)))
             lines = [f"promise {check.promise}: {check.statement}", *lines, *saved, f"replay: {result.replay}"]
         return result.but(message="\n".join(lines))
 

@@ -13,6 +13,7 @@ from pinproof.known import id_matches
 from pinproof.session.cases import NO_TARGET, Check
 from pinproof.spec import Spec
 from pinproof.spec.model import YOUR_CHECKS, YOUR_LINE, YOUR_TRACES
+from pinproof.traces.replay import has_sampled
 
 Checks = Mapping[pytest.Item, Check]
 
@@ -26,6 +27,7 @@ def applies(item: pytest.Item, check: Check, spec: Spec) -> bool:
     refusals = [
         check.target == NO_TARGET,
         check.promise == "bench" and not bench,
+        has("sampled") and check.trace and not has_sampled(check.trace),
         has("thorough") and not spec.thorough,
         has("slow") and not spec.thorough and config.option.markexpr != "slow",
         any(has(name) and name != spec.device.name for name in DEVICES),

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinproof.devices import Device
@@ -155,8 +155,11 @@ class LaunchLine:
         return self.without(_SPECULATION) if self.speculates else self
 
     def on(self, device: Device) -> "LaunchLine":
-        """A run on the CPU cannot place layers on the devices that the line names."""
-        return self if device.is_gpu else self.without(f"{_LAYERS}|{_PLACEMENT}")
+        """A run on the CPU has none of the line's devices. Its -ngl is still parsed, and then overruled."""
+        if device.is_gpu:
+            return self
+        line = self.without(_PLACEMENT)
+        return replace(line, replaced=(*line.replaced, *self.names(_LAYERS)))
 
     def names(self, pattern: str) -> list[str]:
         """Its flags and variables that match."""
@@ -192,10 +195,10 @@ def read_line(text: str, base: Path | None = None, source: str = "--server-args"
         unknown = next((value.partition(UNSET)[2] for value in setting.values if UNSET in value), "")
         if (group := groups.get(setting.name)) and len(setting.values) == 1 and not unknown:
             taken[group] = setting.values[0]
-        elif _OWNED.fullmatch(setting.name.partition("=")[0]) or (
-            group or groups.get(setting.name.partition("=")[0])
-        ) in (_KEY, _KEY_FILE):
-            replaced.append(setting.name.partition("=")[0])
+        elif group in (_KEY, _KEY_FILE) or _is_owned(setting, bool(unknown)):
+            replaced.append(setting.name)
+        elif (name := setting.name.partition("=")[0]) in (*_KEY, "--hf-token") and not group:
+            kept.append(Setting(f"{name}=redacted"))  # the build says whether it takes this spelling
         elif unknown and group:
             taken[group] = unknown  # no such file, so --model has to say which
         elif unknown or UNSET in setting.name:
@@ -212,6 +215,12 @@ def read_line(text: str, base: Path | None = None, source: str = "--server-args"
         key = key or (next(iter(read_text(keys).split()), "") if keys.is_file() else "")
         replaced.append(_KEY_FILE[0])
     return LaunchLine(tuple(kept), model or taken.get(_MODEL_URL, ""), tuple(dict.fromkeys(replaced)), key)
+
+
+def _is_owned(setting: Setting, unknown: bool) -> bool:
+    """A port that is no number stays in the line, so that the build refuses it as it would in production."""
+    malformed = setting.name == "--port" and not unknown and not "".join(setting.values).isdigit()
+    return bool(_OWNED.fullmatch(setting.name)) and not malformed
 
 
 def _launch_command(text: str, base: Path | None, source: str) -> tuple[list[Setting], Path | None]:

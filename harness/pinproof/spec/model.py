@@ -35,6 +35,7 @@ class Baseline:
 
     tolerances: Mapping[str, float] = field(default_factory=dict)  # in nats, by the setup they were measured on
     replies: Mapping[str, Any] = field(default_factory=dict)  # the greedy forms of sampled requests, by check id
+    pins: Mapping[str, str] = field(default_factory=dict, compare=False)  # OLD's, by target
 
 
 @dataclass(frozen=True)

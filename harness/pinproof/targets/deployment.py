@@ -67,6 +67,15 @@ class Deployment:
         if not re.search(r'"(embedding|relevance_score)": [\[ ]*-?\d', json.dumps(server.endpoint.post(route, body))):
             raise Violation(f"the reply of {route} holds no number")
 
+    def require_key(self, server: LlamaServer) -> None:
+        """A line with an API key must keep a wrong one out."""
+        request, wrong = {"prompt": "Hello", "n_predict": 1}, {"Authorization": "Bearer not-the-key"}
+        if (
+            self.line.api_key
+            and (status := server.endpoint.send("POST", "/completion", request, headers=wrong).status) != 401
+        ):
+            raise Violation(f"your line sets an API key, but a request with a wrong one gets HTTP {status}")
+
     def stated(self) -> dict[str, float]:
         """The sampler defaults that the line's flags set in so many words."""
         numbers = ((each.name, each.values[0]) for each in self.line.settings if each.name in _STATED and each.values)

@@ -175,7 +175,7 @@ class Engine(Target):
         layers = host.device.layers if on_gpu else "0"
         flags += ("--host", HOST, "--port", PORT, "--slot-save-path", SCRATCH)
         flags += () if line.sets_threads else ("-t", str(host.threads(model)))
-        flags += () if line.sets_layers else ("-ngl", layers)
+        flags += () if on_gpu and line.sets_layers else ("-ngl", layers)
         flags += ("-ngld", layers) if launch.draft_model else ()
         command = self.command(flags + self._log_flags, *launch.mounts, model=model, on_gpu=on_gpu)
         # As a variable, the key stays out of reports and of the machine's list of processes.

@@ -10,7 +10,7 @@ from pinproof.errors import BadInput
 from pinproof.traces.drift import Comparer, Drift, drift_of_numbers
 from pinproof.traces.events import is_stream, parse_body, read_events
 from pinproof.traces.replies import WRONG_SHAPE, Said, is_greedy, read_choices
-from pinproof.traces.store import CHAT, COMPLETION, EMBEDDINGS, RERANK, RESPONSES, TEXT, Json, Recorded
+from pinproof.traces.store import CHAT, COMPLETION, EMBEDDINGS, RERANK, RESPONSES, SYSTEMONE, TEXT, Json, Recorded
 from pinproof.traces.structure import schema_of, structural_fault
 from pinproof.traces.ties import with_logprobs
 
@@ -36,9 +36,34 @@ def keys_of(response: Any) -> set[str]:
     return {key for event in events if isinstance(event, dict) for key, value in event.items() if value is not None}
 
 
+def is_sampled(exchange: Recorded) -> bool:
+    generates = exchange.path not in (EMBEDDINGS, RERANK, SYSTEMONE)
+    return generates and exchange.status == 200 and not is_greedy(exchange.request)
+
+
+def _limited(old: Recorded, was: dict[int, Said]) -> Json:
+    """Another sample, and above all the greedy form, could run on to the end of the context."""
+    if any(isinstance(old.request.get(key), int) and old.request[key] >= 0 for key in _LIMITS):
+        return old.request
+    length = max((len(f"{said.thought}{said.text}{said.tool_calls}") for said in was.values()), default=0)
+    return old.request | {
+        {COMPLETION: "n_predict", RESPONSES: "max_output_tokens"}.get(old.path, "max_tokens"): length + 64
+    }
+
+
+def own_fault(exchange: Recorded) -> Drift | None:
+    """What is unsound in a recorded reply itself, so that a replay will fail on the very build that gave it."""
+    try:
+        saids = read_choices(exchange.path, exchange.response, exchange.request) if is_sampled(exchange) else {}
+    except WRONG_SHAPE:
+        return Drift("the reply has the wrong shape")
+    return next(filter(None, (structural_fault(exchange.request, said, said) for said in saids.values())), None)
+
+
 @dataclass
 class Replay:
     server: LlamaServer
+    makes_greedy: bool = False  # whether it sends the greedy forms of sampled requests, in place of the requests
     on_old: Json | None = None  # the greedy forms that OLD gave
     greedy: Json = field(default_factory=dict)  # those of this build, by place
     drifts: list[tuple[str, Drift]] = field(default_factory=list)
@@ -50,7 +75,7 @@ class Replay:
         """False if it has drifted."""
         self.counts["replayed"] += 1
         try:
-            self._judge(old)
+            (self._judge_greedy_form if self.makes_greedy else self._judge)(old)
         except _Drifted as found:
             self.drifts.append((old.place, found.drift))
             return False
@@ -73,25 +98,22 @@ class Replay:
             self._compare(old, old.request, was, now)
             self._compare_form(old, response, was, now)
         else:
-            self._judge_sampled(old, was)
+            self.counts["sampled"] += 1
+            request = {"seed": trial.current().seed + 1} | _limited(old, was)
+            now, response = self._ask(old, request, was)
+            self._first(structural_fault(request, was[index], now[index]) for index in was)
+            self._compare_form(old, response, was, now)
         self.counts["compared"] += any(not said.error for said in was.values())
 
-    def _judge_sampled(self, old: Recorded, was: dict[int, Said]) -> None:
-        self.counts["sampled"] += 1
-        request = dict(old.request)
-        if not any(isinstance(request.get(key), int) and request[key] >= 0 for key in _LIMITS):
-            # Another sample, and above all the greedy form, could run on to the end of the context.
-            length = max((len(f"{said.thought}{said.text}{said.tool_calls}") for said in was.values()), default=0)
-            request[{COMPLETION: "n_predict", RESPONSES: "max_output_tokens"}.get(old.path, "max_tokens")] = length + 64
-        now, response = self._ask(old, {"seed": trial.current().seed + 1} | request, was)
-        greedy_form = request | {"temperature": 0}
-        greedy, _ = self._ask(old, greedy_form, was)
-        self.greedy[old.place] = [asdict(replace(said, cached=None, steps=[])) for said in greedy.values()]
-        self._first(structural_fault(request, was[index], each[index]) for each in (now, greedy) for index in was)
+    def _judge_greedy_form(self, old: Recorded) -> None:
+        was = recorded_choices(old)
+        request = _limited(old, was) | {"temperature": 0}
+        now, _ = self._ask(old, request, was)
+        self.greedy[old.place] = [asdict(replace(said, cached=None, steps=[])) for said in now.values()]
+        self.counts["compared"] += 1
         if before := (self.on_old or {}).get(old.place):
             saids = [Said(**each | {"tool_calls": list(map(tuple, each["tool_calls"]))}) for each in before]
-            self._compare(old, greedy_form, dict(zip(greedy, saids, strict=False)), greedy, " in its greedy form")
-        self._compare_form(old, response, was, now)
+            self._compare(old, request, dict(zip(now, saids, strict=False)), now, " in its greedy form")
 
     def _ask(self, old: Recorded, request: Json, was: dict[int, Said]) -> tuple[dict[int, Said], Any]:
         reply = self.server.endpoint.send("POST", old.path, request)

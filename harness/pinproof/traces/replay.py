@@ -19,7 +19,7 @@ from pinproof.symptoms import tagged
 from pinproof.targets.engine import Engine
 from pinproof.traces.drift import Drift
 from pinproof.traces.events import parse_body
-from pinproof.traces.generations import Replay, recorded_choices
+from pinproof.traces.generations import Replay, is_sampled, recorded_choices
 from pinproof.traces.replies import read_reply
 from pinproof.traces.store import CHAT, COMPLETION, SYSTEMONE, Json, Recorded, read_exchanges, read_header
 
@@ -129,17 +129,30 @@ def _overflowed(exchange: Recorded) -> bool:
     return exchange.status != 200 and "exceed_context_size" in str(exchange.response)
 
 
-def assert_generations_replay(server: LlamaServer, path: Path, on_old: Json | None = None) -> Json:
-    """Greedy replies must say the same. Sampled ones are held to their structure, and to `on_old`'s greedy forms."""
-    run, running, kept = Replay(server, on_old), trial.current(), []
-    for old in read_exchanges(path):
-        if old.path != SYSTEMONE and not _overflowed(old):
-            running.exchanges.clear()
-            with _at(old):
-                if not run.take(old) and len(run.drifts) == 1:
-                    kept = list(running.exchanges)[:1]
-    if run.greedy:
-        running.evidence |= {"greedy": run.greedy, "compared_with_old": on_old is not None}
+def assert_generations_replay(server: LlamaServer, path: Path) -> Json:
+    """Greedy replies must say the same, and sampled ones be of sound structure."""
+    exchanges = (each for each in read_exchanges(path) if each.path != SYSTEMONE and not _overflowed(each))
+    return _replayed(Replay(server), exchanges, path)
+
+
+def has_sampled(path: Path) -> bool:
+    return any(map(is_sampled, read_exchanges(path)))
+
+
+def assert_greedy_forms_replay(server: LlamaServer, path: Path, on_old: Json | None) -> Json:
+    """Each sampled request is served at temperature 0, and says there what it did on OLD, where that is known."""
+    run = Replay(server, makes_greedy=True, on_old=on_old)
+    trial.current().evidence |= {"greedy": run.greedy, "compared_with_old": on_old is not None}
+    return _replayed(run, filter(is_sampled, read_exchanges(path)), path)
+
+
+def _replayed(run: Replay, exchanges: Iterator[Recorded], path: Path) -> Json:
+    running, kept = trial.current(), []
+    for old in exchanges:
+        running.exchanges.clear()
+        with _at(old):
+            if not run.take(old) and len(run.drifts) == 1:
+                kept = list(running.exchanges)[:1]
     if run.drifts:  # the reproduction is of the first
         running.exchanges.clear()
         running.exchanges.extend(kept)

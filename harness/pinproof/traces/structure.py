@@ -58,7 +58,13 @@ def structural_fault(request: Json, was: Said, now: Said) -> Drift | None:
         return None
     if was.stop and now.stop not in _ENDINGS:
         return Drift("the reply has no sound finish reason", repr(now.stop))
-    if not (now.text or now.thought or now.tool_calls) and (was.text or was.thought or was.tool_calls):
+    given = request.get("stop") or request.get("stop_sequences") or []
+    stops = [word for word in (given if isinstance(given, list) else [given]) if isinstance(word, str) and word]
+    if ignored := next((word for word in stops if word in now.text and word not in was.text), None):
+        return Drift("a stop word is ignored", repr(ignored))
+    if not (now.text or now.thought or now.tool_calls or (stops and not cut)) and (
+        was.text or was.thought or was.tool_calls
+    ):
         return Drift("the reply is empty")
     if was.text.strip() and now.thought and not (now.text.strip() or now.tool_calls or (cut and was.thought)):
         return Drift("the answer is now empty", "all that was written is in the thought")
