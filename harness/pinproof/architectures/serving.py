@@ -1,0 +1,92 @@
+"""A tiny model in llama-server, and the questions that checks ask it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pinproof.architectures.compare import assert_within, distance, vector_distance
+from pinproof.architectures.golden import STEPS, Answer, Prompts
+from pinproof.architectures.spec import Spec
+from pinproof.architectures.tiny import tiny_model
+from pinproof.clients.endpoint import reading
+from pinproof.clients.llama import Completion, LlamaServer, read_completion
+from pinproof.errors import Violation
+from pinproof.models import vocabulary
+from pinproof.models.probes import Model
+from pinproof.targets.engine import Engine
+
+_CONTEXT = 256
+_F32_CACHE = ("-ctk", "f32", "-ctv", "f32")
+_EMBEDDINGS = ("--embeddings", "--pooling", "mean")
+
+
+@dataclass(frozen=True)
+class Served:
+    spec: Spec
+    server: LlamaServer
+    tolerance: float
+
+    def complete(self, prompt: list[int], slot: int = 0, cache: bool = True) -> Completion:
+        return _whole(self.server.complete(prompt, STEPS, id_slot=slot, cache_prompt=cache))
+
+    def cold(self, prompt: list[int]) -> Answer:
+        if self.spec.serves == "embeddings":
+            return self.together([prompt])[0]
+        return _whole(self.server.cold(prompt, STEPS, id_slot=0)).candidates
+
+    def together(self, prompts: list[list[int]]) -> list[Answer]:
+        """In one request, whose prompts the server queues at once and so evaluates in one batch."""
+        if self.spec.serves == "embeddings":
+            replies = self._replies("/embedding", {"content": prompts, "embd_normalize": 2}, len(prompts))
+            with reading(replies):
+                vectors = [reply["embedding"][0] for reply in replies]
+                # Scaled so that a component is about 1, as a logit is.
+                return [[dict(enumerate(value * len(vector) ** 0.5 for value in vector))] for vector in vectors]
+        body = self.server.request([], STEPS, cache_prompt=False) | {"prompt": prompts}
+        completions = [_whole(read_completion(reply)) for reply in self._replies("/completion", body, len(prompts))]
+        if len({completion.slot for completion in completions}) < len(prompts):
+            raise Violation("the prompts of one request were not given a slot each, so they shared no batch")
+        return [completion.candidates for completion in completions]
+
+    def _replies(self, path: str, body: dict[str, Any], count: int) -> list[Any]:
+        replies = self.server.endpoint.post(path, body)
+        with reading(replies):
+            if sorted(reply["index"] for reply in replies) != list(range(count)):
+                raise Violation(f"{count} prompts got {len(replies)} replies, or replies with the wrong indexes")
+            return sorted(replies, key=lambda reply: reply["index"])
+
+    def distance(self, actual: Answer, expected: Answer) -> float:
+        return (distance if self.spec.serves == "text" else vector_distance)(actual, expected)
+
+    def assert_same(self, actual: list[Answer], expected: list[Answer], fault: str) -> float:
+        """Gives the largest gap. `fault` is the start of the failure's message."""
+        __tracebackhide__ = True
+        worst = max(zip(actual, expected, strict=True), key=lambda pair: self.distance(*pair))
+        assert_within(gap := self.distance(*worst), self.tolerance, fault, *worst)
+        return round(gap, 5)
+
+    def assert_agrees(self, exact: "Served", prompts: Prompts, fault: str) -> float:
+        __tracebackhide__ = True
+        asked = (prompts.long, prompts.short)
+        return self.assert_same(list(map(self.cold, asked)), list(map(exact.cold, asked)), fault)
+
+
+def serve(engine: Engine, spec: Spec, model: Model | None = None, batch: int | None = None, **options: Any) -> Served:
+    """With no `options`, in exact arithmetic: an F32 cache and no flash attention."""
+    exact = not options
+    flags = (*(_F32_CACHE if exact else ()), *(_EMBEDDINGS if spec.serves == "embeddings" else ()))
+    options = {"flash_attention": False} | options
+    server = engine.server(model or tiny_model(spec), context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
+    # The server's tolerance allows for the rounding of an F16 cache.
+    return Served(spec, server, round(spec.noise * server.tolerance / (3 if exact else 1), 3))
+
+
+def _whole(reply: Completion) -> Completion:
+    if len(reply.tokens) != STEPS or len(reply.candidates) != STEPS or not all(reply.candidates):
+        raise Violation(f"the reply has {len(reply.tokens)} tokens and {len(reply.candidates)} logprobs, not {STEPS}")
+    if reply.text != (text := vocabulary.detokenize(reply.tokens)):
+        raise Violation(f"the reply's text is {reply.text!r}, but its tokens spell {text!r}")
+    if any(
+        max(step, key=step.__getitem__) != token for step, token in zip(reply.candidates, reply.tokens, strict=True)
+    ):
+        raise Violation("a greedy reply holds a token that was not the likeliest")
+    return reply

@@ -1,0 +1,105 @@
+"""A spec: the frozen metadata and tensor shapes of one tiny model, in fixtures/architectures/specs."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pinproof import resources
+from pinproof.errors import BadInput
+from pinproof.files import TomlFile, check_format, suggestion, write_text
+from pinproof.models.header import Shape
+from pinproof.models.seeded import layer_of, role_of
+from pinproof.pins.cache import digest
+
+FORMAT = 1
+FOLDER = resources.ROOT / "fixtures" / "architectures"
+_SERVES = ("text", "embeddings")
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    name: str  # the architecture, and `+variant` where there are several
+    serves: str
+    metadata: dict[str, Any]  # `.key` stands for `ARCHITECTURE.key`
+    shapes: dict[str, Shape]
+    constants: dict[str, list[float]] = field(default_factory=dict)  # tensors that a converter computes
+    note: str = ""
+    converted: str = ""  # the class of transformers that it was converted from, and that gives its golden
+    noise: int = 1  # how many times the usual rounding its graph has
+
+    @property
+    def architecture(self) -> str:
+        return self.name.partition("+")[0]
+
+    @property
+    def checksum(self) -> str:
+        parts = (self.metadata, self.shapes, self.constants)
+        return digest(self.architecture, self.serves, *(sorted(part.items()) for part in parts))[:12]
+
+    @property
+    def routes(self) -> bool:
+        return bool(self.metadata.get(".expert_count"))
+
+    @property
+    def can_cut_back(self) -> bool:
+        """Whether the engine keeps every position, so that it can drop the end of a sequence."""
+        stateful = re.compile(r"\.(ssm|wkv|shortconv)\.|sliding_window")
+        return not any(map(stateful.search, self.metadata))
+
+    def with_every_expert(self) -> "Spec":
+        """For comparisons whose rounding is coarse enough to tip a router."""
+        if not self.routes:
+            return self
+        groups = self.metadata.get(".expert_group_count")
+        used = {".expert_used_count": self.metadata[".expert_count"]}
+        return replace(self, metadata=self.metadata | used | ({".expert_group_used_count": groups} if groups else {}))
+
+
+@cache
+def all_specs() -> tuple[Spec, ...]:
+    return tuple(map(read_spec, sorted((FOLDER / "specs").glob("*.toml"), key=lambda path: path.stem)))
+
+
+def spec_named(name: str) -> Spec:
+    specs = {spec.name: spec for spec in all_specs()}
+    if name not in specs:
+        raise BadInput(f"no spec {name!r}; {suggestion(name, specs)}")
+    return specs[name]
+
+
+def read_spec(path: Path) -> Spec:
+    file = TomlFile(path)
+    data = file.data
+    check_format(data.get("format"), FORMAT, file.where("format"))
+    file.check_keys(data, ("format", "note", "converted", "noise", "serves", "metadata", "tensors", "constants"))
+    if data.get("serves") not in _SERVES:
+        raise BadInput(f"{file.where('serves')}: serves must be {' or '.join(_SERVES)}")
+    shapes: dict[str, Shape] = {}
+    for pattern, shape in data.get("tensors", {}).items():
+        if not (isinstance(shape, list) and shape and all(type(size) is int and size > 0 for size in shape)):
+            raise BadInput(f"{file.where(pattern)}: the shape of {pattern} must be a list of positive whole numbers")
+        before, layers, after = re.split(r"[{}]", pattern) if "{" in pattern else (pattern, "", "")
+        shapes |= {before + layer + after: tuple(shape) for layer in layers.split(",")}
+    constants, texts = data.get("constants", {}), (data.get("note", ""), data.get("converted", ""))
+    return Spec(path.stem, data["serves"], data.get("metadata", {}), shapes, constants, *texts, data.get("noise", 1))
+
+
+def write_spec(spec: Spec, folder: Path = FOLDER / "specs") -> Path:
+    layers: dict[tuple[str, Shape], list[int | None]] = {}
+    for name, shape in spec.shapes.items():
+        layers.setdefault((role_of(name), shape), []).append(layer_of(name))
+    tensors = {
+        role.replace(".N.", f".{{{','.join(map(str, sorted(n for n in numbers if n is not None)))}}}."): shape
+        for (role, shape), numbers in layers.items()
+    }
+    head = {"format": FORMAT, "note": spec.note, "converted": spec.converted, "serves": spec.serves}
+    head["noise"] = spec.noise if spec.noise > 1 else 0
+    lines = [f"{key} = {json.dumps(value)}" for key, value in head.items() if value]
+    for title, table in {"metadata": spec.metadata, "tensors": tensors, "constants": spec.constants}.items():
+        if table:
+            lines += ["", f"[{title}]", *(f'"{key}" = {json.dumps(table[key])}' for key in sorted(table))]
+    write_text(path := folder / f"{spec.name}.toml", "\n".join(lines) + "\n")
+    return path

@@ -1,0 +1,31 @@
+"""Each family that llama-server serves as an embedder loads, and computes what it should."""
+
+import pytest
+
+from pinproof.architectures.cases import for_specs, spec  # noqa: F401 - a fixture
+from pinproof.architectures.golden import read_golden
+from pinproof.architectures.serving import serve
+
+pytestmark = pytest.mark.needs("probe", "launch")
+
+
+@for_specs("embeddings")
+def test_vectors_are_golden(engine, spec, evidence):
+    """The family loads, and gives the stored embeddings."""
+    golden, served = read_golden(spec), serve(engine, spec)
+
+    vectors = [served.cold(golden.prompts.long), served.cold(golden.prompts.short)]
+
+    evidence["source"] = golden.source
+    evidence["gap"] = served.assert_same(vectors, [golden.long, golden.short], "the vectors are not the golden ones")
+
+
+@for_specs("embeddings")
+def test_batch_is_alone(engine, spec, evidence):
+    """Two inputs in one batch each get the vector that they get alone."""
+    prompts, served = read_golden(spec).prompts, serve(engine, spec)
+
+    batched = served.together([prompts.long, prompts.short])
+
+    alone = [served.cold(prompts.long), served.cold(prompts.short)]
+    evidence["gap"] = served.assert_same(batched, alone, "in a batch of two the vectors are not those of each alone")
