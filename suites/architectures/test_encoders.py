@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.architectures.cases import for_specs, spec  # noqa: F401 - a fixture
+from pinproof.architectures.cases import for_specs, spec_fixture  # noqa: F401 - a fixture
 from pinproof.architectures.golden import read_golden
 from pinproof.architectures.serving import serve
 
@@ -29,3 +29,12 @@ def test_batch_is_alone(engine, spec, evidence):
 
     alone = [served.cold(prompts.long), served.cold(prompts.short)]
     evidence["gap"] = served.assert_same(batched, alone, "in a batch of two the vectors are not those of each alone")
+
+
+@for_specs("embeddings")
+def test_default_launch_agrees(engine, spec, evidence):
+    """With the build's own choice of attention, the family loads and differs only by rounding."""
+    prompts, steady = read_golden(spec).prompts, spec.with_every_expert()
+    exact, served = serve(engine, steady), serve(engine, steady, flash_attention=None)
+
+    evidence["gap"] = served.assert_agrees(exact, prompts, "by default the vectors are not the exact ones")

@@ -3,11 +3,11 @@
 import pytest
 from gguf import GGMLQuantizationType
 
-from pinproof.architectures.cases import for_specs, spec  # noqa: F401 - a fixture
+from pinproof.architectures.cases import for_specs, spec_fixture  # noqa: F401 - a fixture
 from pinproof.architectures.golden import read_golden
 from pinproof.architectures.serving import serve
 from pinproof.architectures.tiny import tiny_model
-from pinproof.checks import Unsupported, Violation, assert_reused
+from pinproof.checks import assert_reused
 
 pytestmark = pytest.mark.needs("probe", "launch")
 

@@ -8,8 +8,8 @@ import pytest
 from pinproof.architectures.spec import Spec, all_specs
 
 
-@pytest.fixture(scope="module")
-def spec(request: pytest.FixtureRequest) -> Spec:
+@pytest.fixture(scope="module", name="spec")
+def spec_fixture(request: pytest.FixtureRequest) -> Spec:
     """Its scope makes pytest run a spec's checks one after another, so that they share one server."""
     return request.param
 

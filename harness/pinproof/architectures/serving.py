@@ -1,5 +1,7 @@
 """A tiny model in llama-server, and the questions that checks ask it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +10,14 @@ from pinproof.architectures.golden import STEPS, Answer, Prompts
 from pinproof.architectures.spec import Spec
 from pinproof.architectures.tiny import tiny_model
 from pinproof.clients.endpoint import reading
+from pinproof.clients.ik import IkDriver
 from pinproof.clients.llama import Completion, LlamaServer, read_completion
-from pinproof.errors import Violation
+from pinproof.errors import Crashed, Violation
 from pinproof.models import vocabulary
 from pinproof.models.probes import Model
+from pinproof.runtime.instance import StartFailed
 from pinproof.targets.engine import Engine
+from pinproof.targets.subjects import Ik
 
 _CONTEXT = 256
 _F32_CACHE = ("-ctk", "f32", "-ctv", "f32")
@@ -78,6 +83,20 @@ def serve(engine: Engine, spec: Spec, model: Model | None = None, batch: int | N
     server = engine.server(model or tiny_model(spec), context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
     # The server's tolerance allows for the rounding of an F16 cache.
     return Served(spec, server, round(spec.noise * server.tolerance / (3 if exact else 1), 3))
+
+
+@contextmanager
+def driving(ik: Ik, spec: Spec) -> Iterator[IkDriver]:
+    """The spec's model in ik's library, with an F16 cache and flash attention."""
+    try:
+        endpoint = ik.start(tiny_model(spec))
+    except StartFailed as failure:
+        ik.driver("attention", mtp=False)  # if a probe does not load either, that is the news
+        raise Crashed(str(failure)) from None
+    try:
+        yield IkDriver(endpoint, spec.noise * ik.driver("attention", mtp=False).tolerance)
+    finally:
+        endpoint.remove()
 
 
 def _whole(reply: Completion) -> Completion:

@@ -1,26 +1,36 @@
-"""A user's model: a GGUF file, or `hf:REPO[:FILE]`."""
+"""A user's model: a GGUF file, `hf:REPO[:FILE]`, or `twin:` before either."""
 
 import json
-import struct
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from pinproof import resources
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.files import user_path
+from pinproof.files import TomlFile, user_path
 from pinproof.models.convert import convert_llama
+from pinproof.models.header import Header, read_file
+from pinproof.models.hub_header import NoGguf, hub_header
 from pinproof.models.probes import Model, probe
+from pinproof.models.shards import unsplit, whole_header
+from pinproof.models.twin import twin_of
+from pinproof.pins.build import Build
 from pinproof.pins.cache import cached, digest, sha256_of
+from pinproof.pins.install import install
+from pinproof.pins.pin import Pin, parse_pin
 from pinproof.progress import say
 
-_SCALARS = dict(zip([0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12], "BbHhIif?Qqd", strict=True))
-_STRING, _ARRAY = 8, 9
+TWIN = "twin:"
 _UNQUANTIZED_FILE_TYPES = (0, 1, 32)
 
 
-def own_model(spec: str) -> Model:
+def own_model(spec: str, shaper: Pin | None = None) -> Model:
+    """`shaper` is the llama.cpp whose loader gives a twin its shapes: OLD, in a diff."""
     if spec.startswith("probe:"):
         return probe(spec.removeprefix("probe:"))
-    path = _from_hub(spec) if spec.startswith("hf:") else user_path(spec)
+    if spec.startswith(TWIN):
+        path = twin_of(*_header_of(spec.removeprefix(TWIN)), lambda: _shaping_build(shaper))
+    else:
+        path = _from_hub(spec) if spec.startswith("hf:") else user_path(spec)
     metadata = read_metadata(path)
     architecture = str(metadata.get("general.architecture", ""))
     status = path.stat()
@@ -40,30 +50,28 @@ def own_model(spec: str) -> Model:
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
-    """The scalar metadata. gguf's reader makes an array of each token's text, at seconds and 100s of MB."""
+    """The scalar metadata, with None for each array."""
+    values = read_file(path, tensors=False).values
+    return {key: value.content if value.item_kind is None else None for key, value in values.items()}
+
+
+def _header_of(spec: str) -> tuple[Header, str]:
+    if not spec or spec.startswith((TWIN, "probe:")):
+        raise BadInput(f"bad model {TWIN}{spec}; write twin:PATH or twin:hf:REPO[:FILE]")
     try:
-        with path.open("rb") as stream:
-            if stream.read(4) != b"GGUF":
-                raise BadInput(f"{path} is not a GGUF file")
-            _, _, count = struct.unpack("<IQQ", stream.read(20))
-            return {_value(stream, _STRING): _value(stream, _value(stream, 4)) for _ in range(count)}
-    except OSError as error:
-        raise BadInput(f"cannot read the model {path}: {error.strerror}") from None
-    except (struct.error, KeyError, OverflowError, ValueError, RecursionError):
-        raise BadInput(f"{path} is damaged or cut off: its GGUF header cannot be read") from None
+        if spec.startswith("hf:"):
+            return hub_header(spec)
+        path = user_path(spec)
+    except NoGguf:
+        path = _from_hub(spec)  # a checkpoint has a header only once it is converted
+    return whole_header(path.name, lambda name: read_file(path.with_name(name))), unsplit(path.name)
 
 
-def _value(stream: IO[bytes], kind: int) -> Any:
-    if kind == _STRING:
-        if (length := _value(stream, 10)) > 1 << 26:
-            raise ValueError
-        return stream.read(length).decode(errors="replace")
-    if kind == _ARRAY:
-        item, count = struct.unpack("<IQ", stream.read(12))
-        for _ in range(count):
-            _value(stream, item)
-        return None
-    return struct.unpack(f"<{_SCALARS[kind]}", stream.read(struct.calcsize(_SCALARS[kind])))[0]
+def _shaping_build(pin: Pin | None) -> Build:
+    """An image or a URL has no loader that we can run, so the packaged pin stands in."""
+    if pin and (build := install(pin)).server:
+        return build
+    return install(parse_pin(TomlFile(resources.PINS).data["llama"]))
 
 
 def _from_hub(spec: str) -> Path:
