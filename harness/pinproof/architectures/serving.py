@@ -48,6 +48,11 @@ class Served:
                 return [[dict(enumerate(value * len(vector) ** 0.5 for value in vector))] for vector in vectors]
         body = self.server.request([], STEPS, cache_prompt=False) | {"prompt": prompts}
         completions = [_whole(read_completion(reply)) for reply in self._replies("/completion", body, len(prompts))]
+        # Some builds swap the indexes, which suites/wire reports once. A reply goes with the prompt that it echoes.
+        texts = [vocabulary.BOS_TEXT + vocabulary.detokenize(prompt) for prompt in prompts]
+        by_echo = {str(completion.raw.get("prompt")): completion for completion in completions}
+        if by_echo.keys() == set(texts):
+            completions = [by_echo[text] for text in texts]
         if len({completion.slot for completion in completions}) < len(prompts):
             raise Violation("the prompts of one request were not given a slot each, so they shared no batch")
         return [completion.candidates for completion in completions]

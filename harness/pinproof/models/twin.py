@@ -53,6 +53,10 @@ def _require_a_model(header: Header, name: str) -> None:
     for key in ("general.architecture", f"{header.architecture}.embedding_length", "tokenizer.ggml.tokens"):
         if not header.get(key):
             raise BadInput(f"cannot make a twin of {name}: its header has no {key}, so it is not a language model")
+    for key in ("embedding_length", "block_count", "attention.head_count", "attention.head_count_kv"):
+        sizes = header.setting(key, 0)
+        if not all(type(size) is int and size >= 0 for size in (sizes if isinstance(sizes, list) else [sizes])):
+            raise BadInput(f"cannot make a twin of {name}: its {key} is {sizes!r}, not a whole number")
     if not header.tensors:
         raise BadInput(f"cannot make a twin of {name}: its header lists no tensor")
     for tensor in header.tensors:

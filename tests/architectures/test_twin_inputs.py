@@ -1,0 +1,133 @@
+"""What goes into a twin, short of asking a loader."""
+
+import re
+from dataclasses import replace
+
+import gguf
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as Type
+
+from pinproof.architectures.spec import spec_named
+from pinproof.architectures.tiny import header_of
+from pinproof.errors import BadInput, CannotVerify
+from pinproof.models import blocks, hub_header
+from pinproof.models.header import Header, Value, read_file
+from pinproof.models.own import own_model
+from pinproof.models.shards import whole_header
+from pinproof.models.shrink import shrink
+from pinproof.relay import Response
+
+HEADER = header_of(spec_named("qwen3moe"), Type.Q8_0)
+DRAWN = [kind for kind in Type if blocks.can_draw(kind)]
+
+
+def resized(header, **settings):
+    values = {f"{header.architecture}.{key.replace('__', '.')}": Value.of(value) for key, value in settings.items()}
+    return Header(header.values | values, header.tensors)
+
+
+@pytest.fixture
+def hub(serve, monkeypatch, own_cache):
+    """`hub(data)` serves that as every file of a hub, and gives the list of the sizes that it has sent."""
+
+    def start(data, status=206):
+        sent = []
+
+        def answer(request):
+            first, last = map(int, re.findall(r"\d+", request.headers["Range"]))
+            sent.append(len(part := data[first : last + 1]))
+            return Response({}, part, status if part else 416)
+
+        url = serve(answer)
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda repository, name: f"{url}/{repository}/{name}")
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        monkeypatch.setattr(hub_header, "_CHUNK", 1000)
+        return sent
+
+    return start
+
+
+@pytest.mark.parametrize("kind", DRAWN, ids=lambda kind: kind.name)
+def test_drawn_rows_are_centred_distinct_and_of_the_size_asked_for(kind):
+    deviations = np.repeat([0.05, 0.2], 200)
+    data = np.frombuffer(blocks.draw(kind, 256, deviations, np.random.default_rng(1)), np.uint8).reshape(400, -1)
+    values = gguf.dequantize(data, kind) / deviations[:, None]
+    assert [half.std() for half in np.split(values, 2)] == pytest.approx([1, 1], abs=0.2)
+    assert abs(values.mean()) < 0.15
+    assert len(np.unique(values, axis=0)) == 400
+
+
+def test_shrinking_keeps_layers_head_size_types_and_tokenizer():
+    sizes = {"attention__head_count": 64, "attention__head_count_kv": 4, "attention__value_length": 128}
+    big = resized(HEADER, embedding_length=4096, expert_count=128, expert_feed_forward_length=1440, **sizes)
+    twin = shrink(big)
+    changed = {key.partition(".")[2]: value.content for key, value in twin.values.items() if value != big.values[key]}
+    assert changed == {
+        "embedding_length": 256,
+        "expert_count": 4,
+        "expert_feed_forward_length": 416,
+        "attention.head_count": 4,
+        "attention.head_count_kv": 1,
+    }
+    assert [(each.name, each.kind) for each in twin.tensors] == [(each.name, each.kind) for each in big.tensors]
+
+
+@pytest.mark.parametrize("keep", [10, 200, -2000, -1])
+def test_truncated_header_is_refused(tmp_path, keep):
+    (tmp_path / "x.gguf").write_bytes(HEADER.encoded()[:keep])
+    with pytest.raises(BadInput, match=r"x\.gguf is damaged or cut off"):
+        own_model("twin:x.gguf")
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        (Header({"general.architecture": Value.of("clip")}), "not a language model"),
+        (Header(HEADER.values), "lists no tensor"),
+        (Header(HEADER.values, [replace(HEADER.tensors[0], kind=Type.NVFP4)]), "quant type, NVFP4"),
+        (Header(HEADER.values | {"split.count": Value.of(3)}, HEADER.tensors), "one of 3 files"),
+        (resized(HEADER, attention__head_count="many"), "head_count"),
+    ],
+)
+def test_header_that_cannot_have_a_twin_is_refused(tmp_path, header, cause):
+    (tmp_path / "x.gguf").write_bytes(header.encoded())
+    with pytest.raises(BadInput, match=cause):
+        own_model("twin:x.gguf")
+
+
+@pytest.mark.parametrize("name", ["twin:", "twin:twin:x.gguf", "twin:probe:attention"])
+def test_twin_of_no_file_is_refused(name):
+    with pytest.raises(BadInput, match="write twin:PATH"):
+        own_model(name)
+
+
+def test_split_model_has_the_tensors_of_all_its_files(tmp_path):
+    count = {"split.count": Value.of(2)}
+    Header(HEADER.values | count, HEADER.tensors[:5]).write(tmp_path / "x-00001-of-00002.gguf")
+    Header(count, HEADER.tensors[5:]).write(tmp_path / "x-00002-of-00002.gguf")
+    whole = whole_header("x-00002-of-00002.gguf", lambda name: read_file(tmp_path / name))
+    assert (whole.architecture, whole.tensors) == ("qwen3moe", HEADER.tensors)
+
+
+def test_only_the_header_is_fetched_and_only_once(hub):
+    sent = hub(HEADER.encoded() + bytes(1 << 20))
+    for _ in range(2):
+        header, name = hub_header.hub_header("hf:some/model:Q8/x.gguf")
+        assert (header.encoded(), name) == (HEADER.encoded(), "x.gguf")
+    assert sum(sent) < len(HEADER.encoded()) + 1000
+
+
+@pytest.mark.parametrize(
+    ("keep", "status", "error", "cause"),
+    [
+        (3000, 206, BadInput, "cut off"),
+        (None, 200, CannotVerify, "ignores range requests"),
+        (None, 404, BadInput, "cannot find"),
+        (None, 503, CannotVerify, "HTTP 503"),
+    ],
+)
+def test_hub_that_gives_no_header_is_named(hub, keep, status, error, cause):
+    hub(HEADER.encoded()[:keep], status)
+    with pytest.raises(error, match=cause):
+        own_model("twin:hf:some/model:x.gguf")
