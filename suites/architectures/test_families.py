@@ -16,6 +16,16 @@ def never(spec):
     return False
 
 
+def calm(spec):
+    """In a noisy graph, coarse rounding is as large as a fault."""
+    return spec.noise == 1
+
+
+def has_whole_blocks(spec):
+    """A Q8_0 block holds 32 values of one head."""
+    return calm(spec) and spec.metadata.get(".attention.key_length", 0) % 32 == 0
+
+
 def at_risk_by_default(spec):
     """The widely used families, and those whose keys and values differ in size, for which few kernels exist."""
     uneven = spec.metadata.get(".attention.key_length") != spec.metadata.get(".attention.value_length")
@@ -89,26 +99,26 @@ def test_batch_is_cold(engine, spec, evidence):
     evidence["gap"] = served.assert_same(batched, alone, "in a batch of two the answers are not the cold ones")
 
 
-@for_specs("text", quick=at_risk_by_default)
+@for_specs("text", quick=at_risk_by_default, only=calm)
 def test_default_launch_agrees(engine, spec, evidence):
     """With the build's own choice of attention and cache type, the family loads and differs only by rounding."""
     evidence["gap"] = assert_agrees_with_exact(engine, spec, "by default", flash_attention=None)
 
 
-@for_specs("text", quick=never)
+@for_specs("text", quick=never, only=calm)
 def test_flash_attention_agrees(engine, spec, evidence):
     """Flash attention changes the logprobs only by rounding."""
     evidence["gap"] = assert_agrees_with_exact(engine, spec, "with flash attention", flash_attention=True)
 
 
-@for_specs("text", quick=never)
+@for_specs("text", quick=never, only=has_whole_blocks)
 def test_quantized_cache_agrees(engine, spec, evidence):
     """A Q8_0 KV cache changes the logprobs only by rounding."""
     options = {"flash_attention": True, "kv_type": "q8_0"}
     evidence["gap"] = assert_agrees_with_exact(engine, spec, "with a quantized cache", **options)
 
 
-@for_specs("text", quick=never)
+@for_specs("text", quick=never, only=calm)
 def test_quantized_weights_agree(engine, spec, evidence):
     """Q4_0 weights give the logprobs of the same values stored as F32, but for rounding."""
     prompts, steady = read_golden(spec).prompts, spec.with_every_expert()

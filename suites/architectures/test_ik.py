@@ -10,7 +10,7 @@ from pinproof.architectures.serving import driving
 pytestmark = pytest.mark.needs("probe", "launch")
 
 
-@for_specs("text", quick=lambda spec: spec.name in ("llama", "qwen3", "qwen3moe"))
+@for_specs("text", quick=lambda spec: spec.name in ("llama", "qwen3", "qwen3moe"), only=lambda spec: spec.noise == 1)
 def test_ik_logprobs_are_golden(ik, spec, evidence):
     """The family loads in ik's library, and gives the stored logprobs."""
     golden = read_golden(spec)

@@ -82,5 +82,5 @@ def test_distance(actual, gap):
 @pytest.mark.parametrize("vector", [{0: 1.0, 1: math.nan}, {0: 1.0}, {0: 1.0, 1: 2.5}])
 def test_wrong_vector_fails(vector):
     expected = [{0: 1.0, 1: 2.0}]
-    with pytest.raises(Violation, match=r"^wrong: off by"):
+    with pytest.raises(Violation, match=r"^wrong: .* apart"):
         assert_within(vector_distance([vector], expected), 0.01, "wrong", [vector], expected)

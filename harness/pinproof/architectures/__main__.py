@@ -30,8 +30,9 @@ def _derive(values: argparse.Namespace) -> int:
 def _record(values: argparse.Namespace) -> int:
     from pinproof.architectures.record import record
     from pinproof.pins.pin import parse_pin
-    from pinproof.targets.context import Context
+    from pinproof.spec import Spec as Run
     from pinproof.targets.engine import Engine
+    from pinproof.targets.host import Host
 
     independent = recipes()
     if taken := [name for name in values.names if name in independent]:
@@ -39,19 +40,19 @@ def _record(values: argparse.Namespace) -> int:
     names = [spec_named(name).name for name in values.names] or [
         s.name for s in all_specs() if s.name not in independent
     ]
-    context = Context(runtime="process", share_servers=False)
-    engines = [Engine("llama", parse_pin(pin), context) for pin in values.llama]
+    host = Host(Run(runtime="process", fresh_servers=True))
+    engines = [Engine("llama", parse_pin(pin), host) for pin in values.llama]
 
     def one(name: str) -> None:
         try:
             record(spec_named(name), engines, values.stepwise)
         finally:
-            context.pool.end_check(suspect=False)
+            host.pool.end_check(suspect=False)
 
     try:
         return _each(names, one)
     finally:
-        context.close()
+        host.close()
 
 
 def _transformers(values: argparse.Namespace) -> int:

@@ -14,11 +14,15 @@ def spec_fixture(request: pytest.FixtureRequest) -> Spec:
     return request.param
 
 
-def for_specs(serves: str, quick: Callable[[Spec], bool] = lambda spec: True) -> pytest.MarkDecorator:
+def for_specs(
+    serves: str, quick: Callable[[Spec], bool] = lambda spec: True, only: Callable[[Spec], bool] = lambda spec: True
+) -> pytest.MarkDecorator:
     """Runs a check on each spec that serves that. Those that are not `quick` are left to the thorough profile."""
 
     def case(spec: Spec) -> Any:
         marks = [pytest.mark.family(spec.architecture), *([] if quick(spec) else [pytest.mark.thorough])]
         return pytest.param(spec, id=spec.name, marks=marks)
 
-    return pytest.mark.parametrize("spec", [case(each) for each in all_specs() if each.serves == serves], indirect=True)
+    return pytest.mark.parametrize(
+        "spec", [case(each) for each in all_specs() if each.serves == serves and only(each)], indirect=True
+    )

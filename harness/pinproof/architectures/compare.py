@@ -30,7 +30,9 @@ def vector_distance(actual: Answer, expected: Answer) -> float:
     return math.inf if any(map(math.isnan, gaps)) else max(gaps)
 
 
-def assert_within(gap: float, tolerance: float, fault: str, actual: Answer, expected: Answer) -> None:
+def assert_within(
+    gap: float, tolerance: float, fault: str, actual: Answer, expected: Answer, unit: str = "nats"
+) -> None:
     """The first line names only the kind of fault and its size, because `diff` compares failures by it."""
     __tracebackhide__ = True
     if not gap <= tolerance:
@@ -38,4 +40,5 @@ def assert_within(gap: float, tolerance: float, fault: str, actual: Answer, expe
             [{key: round(value, 3) for key, value in list(step.items())[:3]} for step in answer]
             for answer in (actual, expected)
         )
-        raise Violation(f"{fault}: off by {gap:.3f} (rounding is under {tolerance:g})\ngot    {got}\nwanted {wanted}")
+        size = f"{gap:.3f} {unit} apart (rounding is under {tolerance:g})"
+        raise Violation(f"{fault}: {size}\ngot    {got}\nwanted {wanted}")

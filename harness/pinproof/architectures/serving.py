@@ -1,5 +1,6 @@
 """A tiny model in llama-server, and the questions that checks ask it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from pinproof.architectures.tiny import tiny_model
 from pinproof.clients.endpoint import reading
 from pinproof.clients.ik import IkDriver
 from pinproof.clients.llama import Completion, LlamaServer, read_completion
-from pinproof.errors import Crashed, Violation
+from pinproof.errors import Crashed, Unsupported, Violation
 from pinproof.models import vocabulary
 from pinproof.models.probes import Model
 from pinproof.runtime.instance import StartFailed
@@ -71,7 +72,8 @@ class Served:
         """Gives the largest gap. `fault` is the start of the failure's message."""
         __tracebackhide__ = True
         worst = max(zip(actual, expected, strict=True), key=lambda pair: self.distance(*pair))
-        assert_within(gap := self.distance(*worst), self.tolerance, fault, *worst)
+        unit = "nats" if self.spec.serves == "text" else "standard deviations"
+        assert_within(gap := self.distance(*worst), self.tolerance, fault, *worst, unit)
         return round(gap, 5)
 
     def assert_agrees(self, exact: "Served", prompts: Prompts, fault: str) -> float:
@@ -82,12 +84,20 @@ class Served:
 
 def serve(engine: Engine, spec: Spec, model: Model | None = None, batch: int | None = None, **options: Any) -> Served:
     """With no `options`, in exact arithmetic: an F32 cache and no flash attention."""
-    exact = not options
+    if engine.server("attention").speaks_ik:
+        raise Unsupported("ik's llama-server gives no token ids; its families are checked through a crate: pin")
+    exact, model = not options, model or tiny_model(spec)
     flags = (*(_F32_CACHE if exact else ()), *(_EMBEDDINGS if spec.serves == "embeddings" else ()))
     options = {"flash_attention": False} | options
-    server = engine.server(model or tiny_model(spec), context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
-    # The server's tolerance allows for the rounding of an F16 cache.
-    return Served(spec, server, round(spec.noise * server.tolerance / (3 if exact else 1), 3))
+    try:
+        server = engine.server(model, context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
+    except Crashed as failure:
+        raise _named(failure) from None
+    # The server's tolerance allows for an F16 cache, and for probes with half as many layers to round in.
+    factor = 1.5 if model.quantized else 1 / 3 if exact else 1
+    served = Served(spec, server, round(spec.noise * factor * server.tolerance, 3))
+    server.endpoint.control = lambda: served.cold([vocabulary.BOS, *vocabulary.ALPHABET[:4]])
+    return served
 
 
 @contextmanager
@@ -97,11 +107,19 @@ def driving(ik: Ik, spec: Spec) -> Iterator[IkDriver]:
         endpoint = ik.start(tiny_model(spec))
     except StartFailed as failure:
         ik.driver("attention", mtp=False)  # if a probe does not load either, that is the news
-        raise Crashed(str(failure)) from None
+        raise _named(Crashed(str(failure))) from None
     try:
         yield IkDriver(endpoint, spec.noise * ik.driver("attention", mtp=False).tolerance)
     finally:
         endpoint.remove()
+
+
+def _named(failure: Crashed) -> Violation:
+    """A refusal to load gets its cause in the first line, by which `diff` tells one failure from another."""
+    cause = re.search("error loading model: (.*)", str(failure))
+    if cause and "exit code 1 " in str(failure):
+        return Violation(f"the model does not load: {' '.join(cause[1].split())}")
+    return failure
 
 
 def _whole(reply: Completion) -> Completion:

@@ -53,9 +53,11 @@ class Spec:
         """For comparisons whose rounding is coarse enough to tip a router."""
         if not self.routes:
             return self
-        groups = self.metadata.get(".expert_group_count")
-        used = {".expert_used_count": self.metadata[".expert_count"]}
-        return replace(self, metadata=self.metadata | used | ({".expert_group_used_count": groups} if groups else {}))
+        count = self.metadata[".expert_count"]
+        # A group must leave some experts out, so there are none.
+        ungrouped = {key: 1 for key in self.metadata if re.search("expert_group_(used_)?count|experts_per_group", key)}
+        shapes = {name: (*shape[:2], count) if "_chexps" in name else shape for name, shape in self.shapes.items()}
+        return replace(self, metadata=self.metadata | ungrouped | {".expert_used_count": count}, shapes=shapes)
 
 
 @cache

@@ -88,7 +88,7 @@ def _on_the_sample(check: str, reason: str) -> dict[str, str]:
 
 
 MUTANTS = [
-    _mutant("family-reads-unset-memory", _drifts, {"*": r"are not .*: off by|is not the cold one: off by"}),
+    _mutant("family-reads-unset-memory", _drifts, {"*": r"(is|are) not .* apart"}),
     _mutant(
         "family-is-consistently-wrong",
         _on_prompts(_always),
