@@ -17,7 +17,7 @@ from pinproof.models.seeded import is_matrix, layer_of, normal, seed_of, seeded
 _LOGITS = 2.0  # the standard deviation of the loud tokens' logits
 _QUIET = 0.25  # of the other ASCII tokens, so that choices have margins
 _FAINT = 0.1  # of the rest, so that even a hot sampler writes whole characters
-_WORDS = 160
+_LOUD = 256  # tokens; well over twice the 40 that samplers keep
 _SHARPNESS = 1.2  # the standard deviation of attention scores; at 2, layers amplify rounding twofold
 # What all layers together add to an embedding of size 1.
 _MIXING, _FEED_FORWARD, _EXPERTS = 2.0, 0.5, 0.25
@@ -134,7 +134,9 @@ class TwinWeights:
         plain = [pair for pair in enumerate(texts) if kinds.get(pair[0], TokenType.NORMAL) == TokenType.NORMAL]
         characters = [token for token, text in plain if len(text) == 1 and "!" <= text <= "~"]
         words = [token for token, text in plain if re.fullmatch("[Ġ▁][a-z]{3,}", text)]
-        loudness = np.full(count, _FAINT if characters else 1, np.float32)
-        loudness[[token for token, text in plain if characters and re.fullmatch("[!-~Ġ▁Ċ]+", text)]] = _QUIET
-        loudness[characters + words[:_WORDS]] = 1
+        if not characters:
+            return np.ones(count, np.float32)
+        loudness = np.full(count, _FAINT, np.float32)
+        loudness[legible := [token for token, text in plain if re.fullmatch("[!-~Ġ▁Ċ]+", text)]] = _QUIET
+        loudness[list(dict.fromkeys(characters + words + legible))[:_LOUD]] = 1
         return loudness
