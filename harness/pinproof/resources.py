@@ -22,4 +22,6 @@ CUSTOM = "custom"  # the folder that a user's own checks count under
 
 def names_family(name: str) -> bool:
     """Whether a shipped specification is of this architecture, which the gguf package may not know yet."""
-    return any(f'"{name}"' in path.read_text() for path in (ROOT / "fixtures" / "architectures").glob("*.*"))
+    return any(
+        path.stem.partition("+")[0] == name for path in (ROOT / "fixtures" / "architectures" / "specs").iterdir()
+    )

@@ -6,7 +6,7 @@ from pinproof.architectures.cases import for_specs, spec_fixture  # noqa: F401 -
 from pinproof.architectures.golden import read_golden
 from pinproof.architectures.serving import serve
 
-pytestmark = pytest.mark.needs("probe", "launch")
+pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
 
 @for_specs("embeddings")

@@ -9,7 +9,7 @@ from pinproof.architectures.serving import serve
 from pinproof.architectures.tiny import tiny_model
 from pinproof.checks import assert_reused
 
-pytestmark = pytest.mark.needs("probe", "launch")
+pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
 
 def never(spec):

@@ -10,7 +10,7 @@ from pinproof.checks import ServerMachine, assert_reused, assert_same_prediction
 
 LIMIT = 4
 INTRUSIVE_OPTIONS = [
-    {"temperature": 5.0, "top_k": 0, "min_p": 0, "seed": 1},
+    {"temperature": 5.0, "top_k": 40, "min_p": 0, "seed": 1},
     {"grammar": 'root ::= "zzzzzz"'},
     {"logit_bias": [[90, 100]]},
     {"repeat_penalty": 9.0, "presence_penalty": 9.0},

@@ -29,7 +29,7 @@ def test_diff_names_the_dropped_grammar_and_its_reproduction_runs(build):
 
 
 def test_build_against_itself_shows_nothing():
-    selected = "golden or test_flags_and_defaults or test_response_fields or broken_grammar_is_not"
+    selected = "test_golden or test_flags_and_defaults or test_response_fields or broken_grammar_is_not"
 
     done = start("diff", 9222, "b9222", "-k", selected, *PROCESS)
 

@@ -2,7 +2,7 @@
 
 from support import PROCESS, outcomes, pinproof
 
-OPTIONS = ["--llama", 9222, *PROCESS, "-k", "golden or broken_grammar_is_not"]
+OPTIONS = ["--llama", 9222, *PROCESS, "-k", "test_golden or broken_grammar_is_not"]
 
 
 def test_workers_and_shards_give_the_result_of_one_run():

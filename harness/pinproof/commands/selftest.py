@@ -88,7 +88,13 @@ def _selected(spec: Spec) -> list[Mutant]:
 def _checks_for(mutant: Mutant, passing: list[CheckResult], full: bool) -> tuple[str, ...]:
     mine = [check for check in passing if check.target == mutant.target]
     if mutant.blunt:
-        return tuple(check.id for check in mine if check.requests)
+        # A check with a case for each of a hundred models runs one code, so a few of them stand for it.
+        cases: dict[str, list[str]] = {}
+        for check in (each for each in mine if each.requests):
+            cases.setdefault(check.id.partition("[")[0], []).append(check.id)
+        return tuple(
+            each for ids in cases.values() for each in (ids if full or len(ids) <= 25 else ids[:: len(ids) // 3])
+        )
     return tuple(each.id for each in mine if each.promise == mutant.promise and (full or _reasons(mutant, each.id)))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pinproof.errors import BadInput, Unsupported
 from pinproof.files import suggestion
+from pinproof.kinds import IK
 from pinproof.models.probes import Model
 from pinproof.spec import Spec
 from pinproof.targets.base import Target
@@ -40,6 +41,7 @@ NEEDS: dict[str, tuple[Callable[[Situation], object], str]] = {
         "needs the chosen weights of a probe model, but --models own was given",
     ),
     "launch": (lambda now: not now.target.attached, "needs a server of its own, but this one is attached by URL"),
+    "token-ids": (lambda now: now.target.name != IK.name, "needs token ids, which ik's llama-server does not give"),
     "crashes": (
         lambda now: now.spec.allow_crashes or not now.target.attached,
         "can crash the server, which is attached by URL; pass --allow-crashes to run it",
@@ -70,6 +72,10 @@ NEEDS: dict[str, tuple[Callable[[Situation], object], str]] = {
     "recorded-prompts": (lambda now: now.records(store.COMPLETION, store.CHAT), "{trace} holds no append-only run"),
     "recorded-judgements": (lambda now: now.records(store.SYSTEMONE), "{trace} holds no /v1/systemone exchange"),
 }
+
+
+# These follow from how the run was asked for, and say nothing of the build.
+OF_THE_RUN = ("probe", "launch", "token-ids")
 
 
 def require(needs: tuple[str, ...], situation: Situation) -> None:

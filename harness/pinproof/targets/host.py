@@ -8,8 +8,10 @@ from pinproof.clients import trial
 from pinproof.clients.endpoint import KEY_VARIABLES, Endpoint
 from pinproof.errors import Unsupported
 from pinproof.faults.mutants import mutant_named
+from pinproof.kinds import LLAMA
 from pinproof.models.own import own_model
 from pinproof.models.probes import Model, probe
+from pinproof.pins.pin import parse_pin
 from pinproof.relay import Relay, forward
 from pinproof.runtime import gpu
 from pinproof.runtime.instance import Attached, Command, StartFailed
@@ -33,8 +35,11 @@ class Host:
         self.unstarted: list[tuple[Command, Model, StartFailed]] = []  # in the running check
         if any(pin.kind != "url" for pin in spec.pins.values()):
             self._claim_device()
-        self.own_model = own_model(spec.model) if spec.model else None
-        self.draft_model = own_model(spec.draft_model) if spec.draft_model else None
+        # A twin is the same on both sides of a diff, and has the shapes that OLD's loader asks for.
+        old = spec.baseline.pins.get(LLAMA.name)
+        shaper = parse_pin(old) if old else spec.pins.get(LLAMA.name)
+        self.own_model = own_model(spec.model, shaper) if spec.model else None
+        self.draft_model = own_model(spec.draft_model, shaper) if spec.draft_model else None
 
     @cached_property
     def launcher(self) -> Launcher:
