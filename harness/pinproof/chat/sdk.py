@@ -1,0 +1,55 @@
+"""The official `openai` and `anthropic` clients, pointed at a server. They are slow to import, so it is done late."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from pinproof.clients.endpoint import Endpoint
+from pinproof.errors import PinproofError, Unsupported, Violation
+from pinproof.relay import Relay, Request, Response
+
+if TYPE_CHECKING:
+    import anthropic
+    import openai
+
+
+@contextmanager
+def _relayed(endpoint: Endpoint) -> Iterator[str]:
+    """Requests go through the endpoint, so that a failure is saved with them and a crash is seen as one."""
+    faults: list[PinproofError] = []
+
+    def behaviour(request: Request) -> Response | None:
+        try:
+            reply = endpoint.send(request.method, request.path, request.body)
+            if reply.status == 404:
+                raise Unsupported(f"this build does not serve {request.path}")
+            return Response({"Content-Type": reply.accepted().headers.get("Content-Type", "")}, reply.body)
+        except PinproofError as fault:
+            faults.append(fault)
+            return None
+
+    with closing(Relay(behaviour)) as relay:
+        try:
+            yield relay.url
+        except (PinproofError, AssertionError):
+            raise
+        except Exception as error:
+            if faults:
+                raise faults[0] from None
+            raise Violation(f"the client cannot read the reply: {type(error).__name__}\n{error!s:.300}") from None
+
+
+@contextmanager
+def openai_client(endpoint: Endpoint) -> Iterator["openai.OpenAI"]:
+    import openai
+
+    with _relayed(endpoint) as url, openai.DefaultHttpxClient(trust_env=False) as http:
+        yield openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, http_client=http)
+
+
+@contextmanager
+def anthropic_client(endpoint: Endpoint) -> Iterator["anthropic.Anthropic"]:
+    import anthropic
+
+    with _relayed(endpoint) as url, anthropic.DefaultHttpxClient(trust_env=False) as http:
+        yield anthropic.Anthropic(base_url=url, api_key="none", max_retries=0, http_client=http)

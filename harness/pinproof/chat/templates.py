@@ -1,0 +1,100 @@
+"""Which templates a run covers: ours, the user's, and upstream's."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from pinproof import resources
+from pinproof.errors import CannotVerify
+from pinproof.files import read_text
+from pinproof.models.own import read_metadata
+from pinproof.models.parrot import BOS_TEXT, EOS_TEXT, MAX_TAGS, Parrot
+from pinproof.models.probes import Model
+from pinproof.oracles.dialect import Dialect
+from pinproof.pins.upstream import upstream_file
+
+FOLDER = resources.ROOT / "fixtures" / "templates"
+# One for each way of writing a call or a thought that is in wide use.
+FAMILIES = (
+    "Qwen-Qwen2.5-7B-Instruct",
+    "Qwen3-Coder",
+    "Qwen3.5-4B",
+    "MiniMax-M2",
+    "GLM-4.7-Flash",
+    "deepseek-ai-DeepSeek-V3.1",
+    "google-gemma-4-31B-it",
+    "meta-llama-Llama-3.1-8B-Instruct",
+    "mistralai-Ministral-3-14B-Reasoning-2512",
+    "openai-gpt-oss-120b",
+)
+_LONGEST_REPLY = 360  # tokens; every prompt is padded by as many
+_PHRASE = re.compile(r"[A-Za-z][A-Za-z ,]{22,}[a-z]")
+
+
+@dataclass(frozen=True)
+class Template:
+    origin: str  # ours, yours or upstream
+    name: str
+    read: Callable[[], str] = field(compare=False, repr=False)
+
+    @property
+    def id(self) -> str:
+        return f"{self.origin}.{self.name}"
+
+    @property
+    def surveyed(self) -> bool:
+        """What a build does with it is recorded and compared, but no build is held to it."""
+        return self.origin == "upstream" and self.name not in FAMILIES
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        return Dialect(self.read(), BOS_TEXT, EOS_TEXT)
+
+    @cached_property
+    def parrot(self) -> Parrot:
+        dialect = self.dialect
+        phrases = sorted(set(_PHRASE.findall(dialect.source)), key=lambda phrase: (-len(phrase), phrase))[:200]
+        distance = len(dialect.after_question.encode()) + _LONGEST_REPLY
+        return Parrot(dialect.source, dialect.tags[:MAX_TAGS], tuple(phrases), distance)
+
+    @cached_property
+    def model(self) -> Model:
+        return self.parrot.model(self.id)
+
+
+@cache
+def ours(name: str) -> Template:
+    return Template("ours", name, partial(read_text, FOLDER / f"{name}.jinja"))
+
+
+@cache
+def upstream(name: str) -> Template:
+    return Template("upstream", name, lambda: read_text(upstream_file(f"{name}.jinja")))
+
+
+@cache
+def shipped(thorough: bool) -> tuple[Template, ...]:
+    names = list(FAMILIES)
+    if thorough:
+        try:
+            names += sorted({path.stem for path in upstream_file("").glob("*.jinja")} - set(FAMILIES))
+        except CannotVerify:
+            names.append("all")  # its checks report why the others are missing
+    return (ours("json-calls"), ours("tagged-calls"), *map(upstream, names))
+
+
+@cache
+def yours(files: Iterable[Path], model: Path | None) -> tuple[Template, ...]:
+    """The files, and each template in the model. Names are made distinct without a path."""
+    sources = [(path.stem, read_text(path)) for path in dict.fromkeys(files)]
+    for key, value in (read_metadata(model) if model else {}).items():
+        if key in ("tokenizer.chat_template", "tokenizer.chat_template.tool_use"):
+            sources.append((key.replace("tokenizer.chat_template", "model"), str(value)))
+    found: dict[str, Template] = {}
+    for stem, source in sources:
+        name = re.sub(r"[^\w.-]+", "_", stem, flags=re.ASCII)
+        name += f"-{len(found) + 1}" * (name in found)
+        found[name] = Template("yours", name, partial(str, source))
+    return tuple(found.values())

@@ -1,0 +1,92 @@
+"""A constraint or a sampler setting acts at launch as it does in a request."""
+
+import json
+
+import pytest
+
+from pinproof.chat.answers import read_answer
+from pinproof.chat.conversations import user
+from pinproof.chat.rig import ROUTE, Chat
+from pinproof.chat.templates import FOLDER, ours
+
+pytestmark = pytest.mark.needs("probe", "launch")
+YES, SEVEN = 'root ::= "yes"', {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"]}
+# The flag's value, the same as a field, what the model wants, and what it may write.
+CONSTRAINTS = {
+    "grammar": (YES, {"grammar": YES}, "Prose. yes", "yes"),
+    "grammar-file": (FOLDER / "yes.gbnf", {"grammar": YES}, "Prose. yes", "yes"),
+    "json-schema": (json.dumps(SEVEN), {"json_schema": SEVEN}, '{"n": 8}', '{"n":7}'),
+    "json-schema-file": (FOLDER / "seven.json", {"json_schema": SEVEN}, '{"n": 8}', '{"n":7}'),
+}
+
+
+@pytest.mark.parametrize("route", ["completion", "chat"])
+@pytest.mark.parametrize("flag", CONSTRAINTS)
+def test_constraint_at_launch(engine, flag, route):
+    """A grammar or a schema on the launch line holds for a request that has none of its own."""
+    value, fields, wish, allowed = CONSTRAINTS[flag]
+    template = ours("json-calls")
+    plain = Chat(engine, template)
+    flagged = Chat(engine, template, (f"--{flag}", str(value)), files=() if isinstance(value, str) else (value,))
+
+    def written(chat, **fields):
+        if route == "chat":
+            return chat.ask(plain.wanting(wish) | fields).turn.content
+        return chat.server.complete(template.parrot.dictation([wish], 0), 40, n_probs=0, **fields).text
+
+    assert (free := written(plain)) == wish, f"with no constraint the model writes {free!r}"
+
+    text = written(flagged)
+
+    assert "".join(text.split()) == allowed, f"the constraint is not enforced: {text!r}"
+
+
+BASE = {"seed": 7, "temperature": 6, "top_k": 0, "top_p": 1, "min_p": 0, "n_predict": 48}
+FLAG_OF = {"temperature": "temp", "typical_p": "typical", "top_n_sigma": "top-nsigma", "mirostat_tau": "mirostat-ent"}
+SETTINGS = [
+    {"seed": 8},
+    {"temperature": 2},
+    {"top_k": 2},
+    {"top_p": 0.5},
+    {"min_p": 0.4},
+    {"typical_p": 0.3},
+    {"top_n_sigma": 0.5},
+    {"repeat_penalty": 3},
+    {"repeat_last_n": 2, "repeat_penalty": 3},
+    {"presence_penalty": 9},
+    {"frequency_penalty": 9},
+    {"dry_multiplier": 9, "dry_allowed_length": 1},
+    {"xtc_probability": 1, "xtc_threshold": 0.02},
+    {"mirostat": 2, "mirostat_tau": 1},
+    {"dynatemp_range": 5},
+    {"samplers": ["top_k"]},
+    {"logit_bias": [[65, 30]]},
+    {"n_predict": 5},
+]
+
+
+def flags_of(fields):
+    for name, value in fields.items():
+        yield f"--{FLAG_OF.get(name, name.replace('_', '-'))}"
+        yield {"samplers": "top_k", "logit_bias": "65+30"}.get(name, str(value))
+
+
+@pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: next(iter(setting)))
+def test_sampler_setting_at_launch(engine, setting):
+    """On /completion and in a chat, the flag gives the text that the field gives."""
+    plain = engine.server("attention", flags=("--chat-template", "chatml"))
+    flagged = engine.server("attention", flags=("--chat-template", "chatml", *flags_of(BASE | setting)), private=True)
+
+    def texts(server, fields):
+        fields = {"cache_prompt": False, **fields}
+        completion = server.endpoint.post("/completion", {"prompt": "Once upon a time", **fields})
+        chat = read_answer(server.endpoint.post(ROUTE, {"messages": [user("Once upon a time")], **fields}))
+        return {"/completion": completion["content"], "a chat": chat.turn.content}
+
+    without, by_field, by_flag = texts(plain, BASE), texts(plain, BASE | setting), texts(flagged, {})
+
+    for route, text in by_field.items():
+        assert text != without[route], f"the field changes nothing on {route}"
+        assert by_flag[route] == text, (
+            f"the flag does not act as the field on {route}\n{by_flag[route]!r}, not {text!r}"
+        )

@@ -1,0 +1,144 @@
+"""`tool_choice`, `parallel_tool_calls` and `response_format` do what they say to a model that wants otherwise."""
+
+import json
+
+import pytest
+
+from pinproof.chat.answers import assert_adds_up
+from pinproof.chat.cases import CASES, TIDE, Case, calling, object_schema
+from pinproof.chat.conversations import user
+from pinproof.chat.fixtures import chat, own_chat, pytest_generate_tests  # noqa: F401
+from pinproof.chat.rig import SLOT, Chat
+from pinproof.chat.templates import ours
+from pinproof.checks import Unsupported, Violation, or_400
+from pinproof.oracles.rendering import Underivable
+from pinproof.oracles.schemas import schema_judge
+from pinproof.oracles.turns import Tool, Turn
+
+pytestmark = pytest.mark.needs("probe", "launch")
+PORTS = object_schema({"port": {"type": "string", "enum": ["Oban", "Wick"]}})
+FORMAT = {"type": "json_schema", "json_schema": {"name": "port", "schema": PORTS}}
+
+
+def assert_fits(text, schema, what):
+    if fault := schema_judge(schema)(text):
+        raise Violation(f"{what} not fit the schema\n{text!r:.200}: {fault:.200}")
+
+
+def test_tool_choice_none(chat):
+    """With `tool_choice: none` no call comes back, although the model writes one."""
+    with chat.judging():
+        chat.require_calls()
+        case = CASES["call"]
+        body = chat.playing(chat.script(case), case.tools, tool_choice="none")
+
+        answer = chat.ask(body)
+
+        assert answer.generated > 5, "the model did not get to write its call"
+        assert not answer.turn.calls, f"tool_choice is none, but a call comes back\n{answer.turn}"
+
+
+def test_tool_choice_required(chat):
+    """With `tool_choice: required` a model that wants to answer and stop must call."""
+    with chat.judging():
+        chat.require_calls()
+        call, tools = chat.script(calling({"port": "Oban"})), [Tool(TIDE.name, PORTS)]
+        arguments = {"enable_thinking": call.thinking}
+        # It gets to the call only if it is not allowed to stop.
+        start = call.text[: call.text.find("</think>") + 8] if "</think>" in call.text else ""
+        body = chat.wanting(start, call.text[len(start) :], tools=tools, chat_template_kwargs=arguments)
+        assert not chat.ask(body).turn.calls, "a call comes back that the model did not write"
+
+        answer = chat.ask(body | {"tool_choice": "required"})
+
+        if not answer.turn.calls and answer.finish == "length":
+            raise Underivable("the model was kept from stopping, but did not find its way to a call")
+        assert answer.turn.calls, f"tool_choice is required, but no call comes back\n{answer.turn}"
+
+
+def test_tool_choice_by_name(engine):
+    """A `tool_choice` that names a tool gets that tool or a refusal, never another tool."""
+    chat, case = Chat(engine, ours("json-calls")), calling({"port": "Oban"})
+    chat.require_calls()
+    tools = [*case.tools, Tool("tide_chart", PORTS)]
+    body = chat.playing(chat.script(case), tools)
+
+    with or_400():
+        turn = chat.ask(body | {"tool_choice": {"type": "function", "function": {"name": "tide_chart"}}}).turn
+
+        assert [call.name for call in turn.calls] == ["tide_chart"], f"the named tool is not the one called\n{turn}"
+
+
+@pytest.mark.parametrize("source", ["no-tools", "chatml"])
+def test_required_call_on_a_template_with_no_tools(engine, source):
+    """Where the template knows no tools, `tool_choice: required` gets a call of a tool in the prompt, or a refusal."""
+    chat = Chat(engine, ours("no-tools"), ("--chat-template", "chatml") if source == "chatml" else ())
+    chat.round_trip(CASES["answer"])
+    wanted = json.dumps({"tool_call": {"name": TIDE.name, "arguments": {"port": "Oban"}}})
+
+    with or_400():
+        body = chat.wanting(wanted, tools=[Tool(TIDE.name, PORTS)], tool_choice="required")
+
+        assert TIDE.name in chat.prompt(body), "a call is required, but the tool is not in the prompt"
+        assert (turn := chat.ask(body).turn).calls, f"a call is required, but none comes back\n{turn}"
+
+
+def test_parallel_calls_off(chat):
+    """With `parallel_tool_calls: false` a model that writes two calls gets one through."""
+    with chat.judging():
+        chat.require_calls()
+        case = CASES["two_calls"]
+
+        calls = chat.ask(chat.playing(chat.script(case), case.tools, parallel_tool_calls=False)).turn.calls
+
+        assert calls == case.turn.calls[:1], f"parallel_tool_calls is false, but {len(calls)} calls come back\n{calls}"
+
+
+@pytest.mark.parametrize("wish", ["value", "tool"])
+def test_model_cannot_break_the_tools_schema(chat, wish):
+    """A model that wants a value outside the schema, or a tool that was not offered, cannot have it."""
+    with chat.judging():
+        chat.require_calls()
+        wanted = calling({"port": "Oban"}, name="tide_tablx") if wish == "tool" else calling({"port": "Obax"})
+
+        turn = chat.ask(chat.playing(chat.script(wanted), [Tool(TIDE.name, PORTS)])).turn
+
+        assert turn != Turn(), "the reply is empty"
+        for call in turn.calls:
+            assert call.name == TIDE.name, f"a tool that was not offered is called\n{call}"
+            assert_fits(json.dumps(call.arguments), PORTS, "the arguments do")
+
+
+def test_response_format_holds(chat):
+    """Under a `json_schema`, a model that wants a value outside it gives one inside, streamed or not."""
+    with chat.judging():
+        body = chat.playing(chat.script(Case(Turn('{"port": "Obax"}'))), response_format=FORMAT)
+
+        answer = chat.ask(body)
+
+        assert_fits(answer.turn.content, PORTS, "the content does")
+        assert_adds_up(chat.stream(body), plain=answer)
+
+
+def test_json_written_at_once_is_content(chat):
+    """Under `json_object`, JSON that the model writes with no thought before it is the content."""
+    with chat.judging():
+        chat.script(CASES["answer"])
+        answer = chat.ask(chat.wanting('{"n": 7}', response_format={"type": "json_object"}))
+
+        if answer.finish == "length" or (answer.generated > 9 and '{"n": 7}' not in answer.turn.content):
+            raise Underivable("the server makes the model write something else first")
+        where = "in the thought" if '"n"' in answer.turn.thought else "lost"
+        assert answer.turn.content.strip() == '{"n": 7}', f"the JSON is {where}\n{answer.turn}"
+
+
+def test_prefill_beside_response_format(chat):
+    """A request that is served with a prefill, and with a `response_format`, is served with both."""
+    with chat.judging():
+        messages = [user(SLOT), {"role": "assistant", "content": '{"port":'}]
+        options = {"max_tokens": 24, "chat_template_kwargs": {"enable_thinking": False}}
+        body = chat.wanting(' "Oban"}', messages=messages, **options)
+        if "Oban" not in str(chat.ask(body).turn):
+            raise Unsupported("the model's continuation of a prefill does not come back")
+
+        assert chat.ask(body | {"response_format": FORMAT}).generated > 1, "nothing was generated"

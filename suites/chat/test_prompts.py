@@ -1,0 +1,65 @@
+"""The prompt is what Python's Jinja2 renders, and an agent's growing prompt is not evaluated twice."""
+
+import os
+
+import pytest
+
+from pinproof.chat.cases import OBAN, TIDE
+from pinproof.chat.conversations import CONVERSATIONS, Conversation, result, user
+from pinproof.chat.fixtures import chat, pytest_generate_tests  # noqa: F401
+from pinproof.checks import Violation
+from pinproof.oracles.dialect import call_id, first_difference
+from pinproof.oracles.rendering import Underivable
+from pinproof.oracles.turns import Call, Turn
+
+pytestmark = pytest.mark.needs("probe", "launch")
+
+
+def test_server_starts(chat):
+    """The server starts with the template, and its model writes."""
+    parrot = chat.template.parrot
+    with chat.judging(basic=True):
+        reply = chat.server.complete(parrot.dictation(["Noon"], followed_by=0), n_probs=0)
+
+        assert reply.text == "Noon", f"the model writes {reply.text!r}, not 'Noon'"
+
+
+@pytest.mark.parametrize("name", CONVERSATIONS)
+def test_prompt_is_the_templates(chat, name):
+    """The server builds the prompt that Jinja2 builds from the template."""
+    conversation = CONVERSATIONS[name]
+    with chat.judging(basic=name == "plain"):
+        if conversation.tools:
+            chat.template.dialect.habits  # noqa: B018 - raises if the template knows no calls
+        right = conversation.prompts(chat.template.dialect)
+
+        prompt = chat.prompt(conversation.request)
+
+        # Rendered again, in case the date in it has just changed.
+        if prompt not in right and prompt not in conversation.prompts(chat.template.dialect):
+            nearest = max(right, key=lambda each: len(os.path.commonprefix([each, prompt])))
+            spacing = any("".join(each.split()) == "".join(prompt.split()) for each in right)
+            part = "white space" if spacing else "text"
+            raise Violation(f"the prompt's {part} is not the template's\n{first_difference(prompt, nearest)}")
+
+
+def test_agent_loop_reuses_the_cache(chat, fresh_text):
+    """As calls and results are appended, what the template leaves in place is not evaluated again."""
+    history, last = [user(fresh_text() + "When is high tide?")], None
+    with chat.judging():
+        for step in range(3):
+            conversation = Conversation(history, [TIDE])
+            text = conversation.prompts(chat.template.dialect)[0]
+            answer = chat.ask(conversation.request | {"max_tokens": 1})
+
+            if last:
+                before, tokens = last
+                dropped = before[len(os.path.commonprefix([before, text])) :].encode()
+                if len(dropped) > 100:
+                    raise Underivable("the template rewrites its history")
+                # No token is shorter than a byte, and the last that was kept may have merged with the next.
+                reused, kept = answer.prompt_tokens - answer.evaluated_tokens, tokens - len(dropped) - 2
+                assert answer.prompt_tokens > tokens + 50, "the tool's result does not reach the prompt"
+                assert reused >= kept, f"{reused} tokens were reused, but the template keeps {kept}"
+            last = text, answer.prompt_tokens
+            history = [*history, Turn(calls=(Call(TIDE.name, OBAN, call_id(step)),)), result("12:00, " * 20, step)]

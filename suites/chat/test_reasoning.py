@@ -1,0 +1,71 @@
+"""Each reasoning field and flag does what it says, or is refused."""
+
+import pytest
+
+from pinproof.chat.answers import assert_adds_up
+from pinproof.chat.cases import Case
+from pinproof.chat.conversations import user
+from pinproof.chat.rig import Chat
+from pinproof.chat.templates import ours, upstream
+from pinproof.checks import Unsupported
+from pinproof.oracles.turns import Turn
+
+pytestmark = pytest.mark.needs("probe", "launch")
+THOUGHT = "Check the table, then check it again."
+# The model opens the thought in the first, and the generation prompt does in the second.
+THINKERS = pytest.mark.parametrize("template", [ours("json-calls"), upstream("Qwen3.5-4B")], ids=lambda each: each.id)
+
+
+def thinking(engine, template):
+    """The control: with nothing set, the thought comes back as one. Gives what the model writes."""
+    chat = Chat(engine, template)
+    script = chat.script(Case(Turn("Noon", THOUGHT)))
+    turn = chat.ask(chat.wanting(script.text)).turn
+    if turn.thought.strip() != THOUGHT:
+        raise Unsupported(f"this build does not return the template's thoughts: {turn}")
+    return script.text
+
+
+@THINKERS
+@pytest.mark.parametrize("way", ["flag", "field"])
+def test_reasoning_format_none(engine, template, way):
+    """Under the format `none` the thought stays in the content."""
+    text = thinking(engine, template)
+    chat = Chat(engine, template, ("--reasoning-format", "none") if way == "flag" else ())
+    body = chat.wanting(text, **({"reasoning_format": "none"} if way == "field" else {}))
+
+    answer = chat.ask(body)
+
+    assert THOUGHT in answer.turn.content and not answer.turn.thought, f"the thought is taken out\n{answer.turn}"
+    assert_adds_up(chat.stream(body), plain=answer)
+
+
+@THINKERS
+@pytest.mark.parametrize(
+    "flags",
+    [("--reasoning-budget", "0"), ("--reasoning", "off"), ("--chat-template-kwargs", '{"enable_thinking": false}')],
+    ids=lambda flags: flags[0][2:],
+)
+def test_thinking_is_switched_off(engine, template, flags):
+    """The prompt closes the thought, or else the model is kept from thinking."""
+    text, chat = thinking(engine, template), Chat(engine, template, flags)
+
+    if not chat.prompt({"messages": [user("When?")]}).rstrip().endswith("</think>"):
+        turn = chat.ask(chat.wanting(text)).turn
+
+        assert turn != Turn(), "the reply is empty"
+        assert len(turn.thought.strip()) <= 1, f"the model still thinks\n{turn}"
+
+
+@THINKERS
+@pytest.mark.parametrize("way", ["flag", "field"])
+def test_reasoning_budget_cuts_the_thought(engine, template, way):
+    """A budget of 8 tokens ends the thought after about as many."""
+    text = thinking(engine, template)
+    chat = Chat(engine, template, ("--reasoning-budget", "8") if way == "flag" else ())
+
+    thought = chat.ask(chat.wanting(text, **({"thinking_budget_tokens": 8} if way == "field" else {}))).turn.thought
+
+    if way == "field" and thought.strip() == THOUGHT:
+        raise Unsupported("this build does not know thinking_budget_tokens")
+    assert 5 <= len(thought) <= 11 and THOUGHT.startswith(thought.strip()), f"a budget of 8 leaves {thought!r}"

@@ -1,0 +1,103 @@
+"""The probe writes what the template says its model would write for a turn, and the server must return that turn."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+from hypothesis import reject
+
+from pinproof.chat import strategies
+from pinproof.chat.answers import assert_adds_up
+from pinproof.chat.cases import CASES, Case, calling
+from pinproof.chat.fixtures import chat, own_chat, pytest_generate_tests  # noqa: F401
+from pinproof.checks import Violation, given
+from pinproof.oracles.rendering import Underivable
+from pinproof.oracles.turns import Turn
+
+pytestmark = pytest.mark.needs("probe", "launch")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_turn_comes_back(chat, case):
+    """What the model wrote comes back as that content, thought and calls, and a stream adds up to the same."""
+    with chat.judging(basic=case in ("answer", "call")):
+        chat.round_trip(CASES[case])
+
+
+def test_tags_in_an_argument(chat):
+    """A string may hold the dialect's own tags, wherever a reader could still tell where it ends."""
+    with chat.judging():
+        if not (tags := chat.template.dialect.call_tags):
+            raise Underivable("the template writes a call with no tag that a string could hold")
+        chat.round_trip(calling({"text": f"a {' '.join(tags[:2] + tags[2:][-1:])} z"}))
+
+
+def test_any_turn_comes_back(own_chat):
+    """So does any call of any tool, beside any content and thought."""
+
+    @given(12, case=strategies.cases(tags=["<think>", "<tool>"]))
+    def search(case):
+        turn = case.turn
+        # What the template cannot write is left out, one part after the other.
+        for simpler in (turn, replace(turn, thought=""), Turn(calls=turn.calls), Turn(calls=turn.calls[:1])):
+            with suppress(Underivable):
+                own_chat.round_trip(replace(case, turn=simpler))
+                return
+        reject()
+
+    with own_chat.judging():
+        own_chat.require_calls()
+        search()
+
+
+def assert_cut_stream_adds_up(chat, body):
+    plain = chat.ask(body)
+    assert_adds_up(chat.stream(body), plain=plain)
+    return plain
+
+
+def richest(chat):
+    """The request for a turn with as many kinds of part as the template writes, and the whole answer."""
+    for name in ("thought_and_call", "answer_and_call", "call", "thought", "answer"):
+        with suppress(Underivable):
+            script = chat.script(case := CASES[name])
+            body = chat.playing(script, case.tools)
+            whole = chat.ask(body)
+            if whole.turn == Turn():
+                raise Violation("the uncut reply is empty")
+            return body, whole
+    raise Underivable("the template renders no turn")
+
+
+def cut_at(chat, body, limits):
+    for limit in limits:
+        plain = assert_cut_stream_adds_up(chat, body | {"max_tokens": limit})
+
+        assert plain.generated == limit, f"max_tokens is {limit}, but {plain.generated} tokens were generated"
+        assert plain.finish == "length", f"a reply that the token limit cut has the finish_reason {plain.finish}"
+
+
+def test_stream_adds_up_at_a_token_limit(chat):
+    """Cut early, midway or inside the arguments, a stream adds up to the plain reply, which says that it was cut."""
+    with chat.judging():
+        body, whole = richest(chat)
+        cut_at(chat, body, sorted({max(whole.generated * share // 8, 1) for share in (1, 4, 7)}))
+
+
+def test_stream_adds_up_at_every_token_limit(own_chat):
+    """So it does wherever the limit falls."""
+    with own_chat.judging():
+        body, whole = richest(own_chat)
+        cut_at(own_chat, body, range(1, whole.generated, 2))
+
+
+def test_stream_adds_up_at_a_stop_word(chat):
+    """A stop word is left out of the reply with all after it, and the start of one that never completes is not."""
+    with chat.judging():
+        script = chat.script(Case(Turn("High tide at noon, low at dusk")))
+        body = chat.playing(script, stop=["tide table", "noon, l"])
+
+        plain = assert_cut_stream_adds_up(chat, body)
+
+        assert plain.turn.content.rstrip().endswith("High tide at"), f"the stop word leaves {plain.turn.content!r}"
+        assert plain.finish == "stop", f"a reply that a stop word cut has the finish_reason {plain.finish}"
