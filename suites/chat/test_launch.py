@@ -8,6 +8,7 @@ from pinproof.chat.answers import read_answer
 from pinproof.chat.conversations import user
 from pinproof.chat.rig import ROUTE, Chat
 from pinproof.chat.templates import FOLDER, ours
+from pinproof.models import vocabulary
 
 pytestmark = pytest.mark.needs("probe", "launch")
 YES, SEVEN = 'root ::= "yes"', {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"]}
@@ -42,6 +43,8 @@ def test_constraint_at_launch(engine, flag, route):
 
 
 BASE = {"seed": 7, "temperature": 6, "top_k": 0, "top_p": 1, "min_p": 0, "n_predict": 48}
+# At this temperature the probe would also write halves of characters, which has checks of its own.
+PRINTABLE = {"logit_bias": [[token, False] for token in range(vocabulary.SIZE) if token not in vocabulary.ALPHABET]}
 FLAG_OF = {"temperature": "temp", "typical_p": "typical", "top_n_sigma": "top-nsigma", "mirostat_tau": "mirostat-ent"}
 SETTINGS = [
     {"seed": 8},
@@ -60,7 +63,7 @@ SETTINGS = [
     {"mirostat": 2, "mirostat_tau": 1},
     {"dynatemp_range": 5},
     {"samplers": ["top_k"]},
-    {"logit_bias": [[65, 30]]},
+    {"logit_bias": [[65, 500]]},
     {"n_predict": 5},
 ]
 
@@ -68,7 +71,7 @@ SETTINGS = [
 def flags_of(fields):
     for name, value in fields.items():
         yield f"--{FLAG_OF.get(name, name.replace('_', '-'))}"
-        yield {"samplers": "top_k", "logit_bias": "65+30"}.get(name, str(value))
+        yield {"samplers": "top_k", "logit_bias": "65+500"}.get(name, str(value))
 
 
 @pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: next(iter(setting)))
@@ -83,7 +86,8 @@ def test_sampler_setting_at_launch(engine, setting):
         chat = read_answer(server.endpoint.post(ROUTE, {"messages": [user("Once upon a time")], **fields}))
         return {"/completion": completion["content"], "a chat": chat.turn.content}
 
-    without, by_field, by_flag = texts(plain, BASE), texts(plain, BASE | setting), texts(flagged, {})
+    without, by_field = texts(plain, BASE | PRINTABLE), texts(plain, BASE | PRINTABLE | setting)
+    by_flag = texts(flagged, {} if "logit_bias" in setting else PRINTABLE)
 
     for route, text in by_field.items():
         assert text != without[route], f"the field changes nothing on {route}"

@@ -116,6 +116,8 @@ def test_response_format_holds(chat):
 
         answer = chat.ask(body)
 
+        if answer.finish == "length":
+            raise Underivable("the server makes the model write something else first")
         assert_fits(answer.turn.content, PORTS, "the content does")
         assert_adds_up(chat.stream(body), plain=answer)
 

@@ -10,6 +10,7 @@ from pinproof.pins.upstream import upstream_file
 
 QUICK = ["llama-spm", "bert-bge", "qwen2", "gemma-4"]
 OTHERS = "command-r deepseek-coder deepseek-llm falcon gpt-2 llama-bpe mpt phi-3 qwen35 refact starcoder"
+BETWEEN = "\n__ggml_vocab_test__\n"
 PIECES = ["tide", " ", "  ", "\n", "\n\n", "\t", "\r\n", "12345", "'s", "é", "潮汐", "🌊", "ไทย", "...", "_", "\\"]
 
 
@@ -31,7 +32,7 @@ def test_upstream_vocabulary(engine, name):
     """Upstream's test strings get the ids that the model's own tokenizer gives them."""
     model = tokenizer_probe(upstream_file(f"ggml-vocab-{name}.gguf"))
     texts, ids = (upstream_file(f"ggml-vocab-{name}.gguf.{end}").read_bytes().decode() for end in ("inp", "out"))
-    cases = list(zip(texts.split("\n__ggml_vocab_test__\n")[:-1], ids.splitlines(), strict=True))
+    cases = list(zip(texts.removesuffix(BETWEEN).split(BETWEEN), ids.splitlines(), strict=True))
     try:
         server = engine.server(model, context=256, flags=("--no-warmup",), private=True)
     except Crashed as crashed:

@@ -40,8 +40,11 @@ class Conversation:
         return list(dialect.prompts(self.history, self.tools, **self.variables))
 
     def _prefilled(self, dialect: Dialect, before: list[Json | Turn], start: str) -> Iterator[str]:
-        """After the generation prompt, or as transformers' `continue_final_message` has it."""
+        """After the generation prompt, after an empty thought too, or as transformers continues a last message."""
         yield from (prompt + start for prompt in dialect.prompts(before, self.tools, **self.variables))
+        with suppress(Underivable):
+            rest = dialect.after_an_empty_thought(start)
+            yield from (prompt + rest for prompt in dialect.prompts(before, self.tools, enable_thinking=True))
         with suppress(Underivable):
             for prompt in dialect.prompts(self.history, self.tools, **self.variables, add_generation_prompt=False):
                 yield "".join(prompt.rpartition(start)[:2]) or prompt + start

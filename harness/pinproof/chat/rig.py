@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,7 +24,17 @@ SLOT = "^0;^0;"  # where the dictation goes
 # An f32 cache, with no flash attention, is several times faster on a head this small.
 _FLAGS = ("--jinja", "--temp", "0", "-ctk", "f32", "-ctv", "f32", "-ub", "128", "--no-warmup")
 _BAD_TEMPLATE = re.compile(r"exit code 1 before.*template", re.S | re.I)
-_HANDLED: WeakKeyDictionary[Engine, dict[Template, bool]] = WeakKeyDictionary()
+
+
+@dataclass
+class _Learnt:
+    """What one build does with one template."""
+
+    handled: bool | None = None
+    tails: dict[str, int] = field(default_factory=dict)
+
+
+_LEARNT: WeakKeyDictionary[Engine, dict[Template, _Learnt]] = WeakKeyDictionary()
 
 
 class TooLong(Underivable):
@@ -56,15 +66,29 @@ class Chat:
 
     def dictation(self, parts: Sequence[str | bytes], body: Json) -> str:
         """What to put in place of SLOT in this request, so that the model writes these parts."""
+        cues = self.template.parrot.dictation(parts, followed_by=self._tokens_after_slot(body))
+        if cues is None:
+            raise TooLong("the reply is too long for the probe")
+        return cues
+
+    def _tokens_after_slot(self, body: Json) -> int:
+        """Asked once for each kind of request, since newer builds analyse the template again every time."""
+        known, kind = self._learnt.tails, repr((self.flags, body | {"tools": "tools" in body}))
+        if kind in known:
+            return known[kind]
         _, found, rest = self.prompt(body).rpartition(SLOT)
         if not found:
             raise Violation("the last message is not in the prompt")
         reply = self.server.endpoint.post("/tokenize", {"content": rest})
         with reading(reply):
-            cues = self.template.parrot.dictation(parts, followed_by=len(reply["tokens"]))
-        if cues is None:
-            raise TooLong("the reply is too long for the probe")
-        return cues
+            count = len(reply["tokens"])
+        if not any(tool["function"]["name"] in rest for tool in body.get("tools", ())):
+            known[kind] = count
+        return count
+
+    @property
+    def _learnt(self) -> _Learnt:
+        return _LEARNT.setdefault(self.engine, {}).setdefault(self.template, _Learnt())
 
     def wanting(self, *parts: str | bytes, tools: Sequence[Tool] = (), **fields: Any) -> Json:
         """A request in reply to which the model wants to write the first part and stop. If it may not, it goes on."""
@@ -135,15 +159,15 @@ class Chat:
             raise Unsupported("not handled: the simplest call does not come back")
 
     def _is_handled(self) -> bool:
-        known = _HANDLED.setdefault(self.engine, {})
-        if self.template not in known:
+        learnt = self._learnt
+        if learnt.handled is None:
             try:
-                known[self.template] = Chat(self.engine, self.template)._carries_the_simplest_turn()
+                learnt.handled = Chat(self.engine, self.template)._carries_the_simplest_turn()
             except (Crashed, Hung):
                 raise
             except (Violation, Underivable):
-                known[self.template] = False
-        return known[self.template]
+                learnt.handled = False
+        return learnt.handled
 
     def _carries_the_simplest_turn(self) -> bool:
         try:

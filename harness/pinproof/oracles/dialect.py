@@ -65,15 +65,19 @@ class Dialect:
     eos: str
 
     def prompt(self, messages: Sequence[Json], tools: Sequence[Tool] = (), **variables: Any) -> str:
-        # Templates have three names for a thought, and each reads one.
-        named = [
-            each | dict.fromkeys(("thinking", "reasoning"), each["reasoning_content"])
-            if "reasoning_content" in each and "reasoning_content" not in self.source
-            else each
-            for each in messages
-        ]
+        named = [self._with_thought(each) if "reasoning_content" in each else each for each in messages]
         given = {"messages": named, "bos_token": self.bos, "eos_token": self.eos, "add_generation_prompt": True}
         return render(self.source, given | ({"tools": [tool.wire for tool in tools]} if tools else {}) | variables)
+
+    def _with_thought(self, message: Json) -> Json:
+        """A template takes a thought under one of three names, or as a part of the content."""
+        thought = message["reasoning_content"]
+        if "reasoning_content" in self.source:
+            return message
+        if re.search(r"""type['"]?\]? *== *['"]thinking['"]""", self.source):
+            parts = [{"type": "thinking", "thinking": thought}, {"type": "text", "text": message["content"] or ""}]
+            return message | {"content": parts}
+        return message | {"thinking": thought, "reasoning": thought}
 
     def prompts(self, history: Sequence[Json | Turn], tools: Sequence[Tool], **variables: Any) -> Iterator[str]:
         """Each sound rendering. A server is free to give the date, and to say "no content" in either way."""
@@ -99,6 +103,9 @@ class Dialect:
             if script.text == self._text_or_none(Turn("", turn.content, turn.calls), tools):
                 raise Underivable("the template renders content beside a call as a thought")
         return script
+
+    def after_an_empty_thought(self, content: str) -> str:
+        return self.script(Turn(content, _THOUGHT)).text.replace(_THOUGHT, "").rpartition(content)[0] + content
 
     @cached_property
     def habits(self) -> Habits:
