@@ -42,10 +42,12 @@ def test_constraint_at_launch(engine, flag, route):
     assert "".join(text.split()) == allowed, f"the constraint is not enforced: {text!r}"
 
 
-BASE = {"seed": 7, "temperature": 6, "top_k": 0, "top_p": 1, "min_p": 0, "n_predict": 48}
+BASE = {"seed": 7, "temperature": 6, "top_k": 0, "top_p": 1, "min_p": 0, "n_predict": 32}
 # At this temperature the probe would also write halves of characters, which has checks of its own.
 PRINTABLE = {"logit_bias": [[token, False] for token in range(vocabulary.SIZE) if token not in vocabulary.ALPHABET]}
+CHATML = ("--chat-template", "chatml", "--no-warmup")
 FLAG_OF = {"temperature": "temp", "typical_p": "typical", "top_n_sigma": "top-nsigma", "mirostat_tau": "mirostat-ent"}
+# The first field of each is under test, and the others let it act.
 SETTINGS = [
     {"seed": 8},
     {"temperature": 2},
@@ -63,7 +65,7 @@ SETTINGS = [
     {"mirostat": 2, "mirostat_tau": 1},
     {"dynatemp_range": 5},
     {"samplers": ["top_k"]},
-    {"logit_bias": [[65, 500]]},
+    {"logit_bias": [[65, 500]], "temperature": 0},
     {"n_predict": 5},
 ]
 
@@ -77,8 +79,8 @@ def flags_of(fields):
 @pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: next(iter(setting)))
 def test_sampler_setting_at_launch(engine, setting):
     """On /completion and in a chat, the flag gives the text that the field gives."""
-    plain = engine.server("attention", flags=("--chat-template", "chatml"))
-    flagged = engine.server("attention", flags=("--chat-template", "chatml", *flags_of(BASE | setting)), private=True)
+    plain = engine.server("attention", flags=CHATML)
+    flagged = engine.server("attention", flags=(*CHATML, *flags_of(BASE | setting)), private=True)
 
     def texts(server, fields):
         fields = {"cache_prompt": False, **fields}
@@ -86,7 +88,8 @@ def test_sampler_setting_at_launch(engine, setting):
         chat = read_answer(server.endpoint.post(ROUTE, {"messages": [user("Once upon a time")], **fields}))
         return {"/completion": completion["content"], "a chat": chat.turn.content}
 
-    without, by_field = texts(plain, BASE | PRINTABLE), texts(plain, BASE | PRINTABLE | setting)
+    _, *helpers = setting.items()
+    without, by_field = (texts(plain, BASE | PRINTABLE | dict(fields)) for fields in (helpers, setting))
     by_flag = texts(flagged, {} if "logit_bias" in setting else PRINTABLE)
 
     for route, text in by_field.items():

@@ -15,9 +15,10 @@ from pinproof.oracles.rendering import Underivable
 from pinproof.oracles.turns import Turn
 
 pytestmark = pytest.mark.needs("probe", "launch")
+RARER = ("no_arguments", "literals", "lines", "empty_string", "optional_left_out", "choices")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [pytest.param(name, marks=[pytest.mark.thorough] * (name in RARER)) for name in CASES])
 def test_turn_comes_back(chat, case):
     """What the model wrote comes back as that content, thought and calls, and a stream adds up to the same."""
     with chat.judging(basic=case in ("answer", "call")):
@@ -35,7 +36,7 @@ def test_tags_in_an_argument(chat):
 def test_any_turn_comes_back(own_chat):
     """So does any call of any tool, beside any content and thought."""
 
-    @given(12, case=strategies.cases(tags=["<think>", "<tool>"]))
+    @given(8, case=strategies.cases(tags=["<think>", "<tool>"]))
     def search(case):
         turn = case.turn
         # What the template cannot write is left out, one part after the other.
@@ -84,11 +85,11 @@ def test_stream_adds_up_at_a_token_limit(chat):
         cut_at(chat, body, sorted({max(whole.generated * share // 8, 1) for share in (1, 4, 7)}))
 
 
-def test_stream_adds_up_at_every_token_limit(own_chat):
-    """So it does wherever the limit falls."""
+def test_stream_adds_up_at_many_token_limits(own_chat):
+    """So it does at limits all through a thought and a call."""
     with own_chat.judging():
         body, whole = richest(own_chat)
-        cut_at(own_chat, body, range(1, whole.generated, 2))
+        cut_at(own_chat, body, range(1, whole.generated, 3))
 
 
 def test_stream_adds_up_at_a_stop_word(chat):

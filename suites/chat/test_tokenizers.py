@@ -8,8 +8,8 @@ from pinproof.clients.endpoint import reading
 from pinproof.models.tokenizer_probe import tokenizer_probe
 from pinproof.pins.upstream import upstream_file
 
-QUICK = ["llama-spm", "bert-bge", "qwen2", "gemma-4"]
-OTHERS = "command-r deepseek-coder deepseek-llm falcon gpt-2 llama-bpe mpt phi-3 qwen35 refact starcoder"
+QUICK = ["llama-spm", "bert-bge", "gpt-2", "gemma-4"]
+OTHERS = "command-r deepseek-coder deepseek-llm falcon llama-bpe mpt phi-3 qwen2 qwen35 refact starcoder"
 BETWEEN = "\n__ggml_vocab_test__\n"
 PIECES = ["tide", " ", "  ", "\n", "\n\n", "\t", "\r\n", "12345", "'s", "é", "潮汐", "🌊", "ไทย", "...", "_", "\\"]
 

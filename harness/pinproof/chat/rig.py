@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -124,7 +124,7 @@ class Chat:
         __tracebackhide__ = True
         try:
             answer = self.ask(body)
-            assert_turn(answer, script.turn)
+            assert_turn(replace(answer, turn=script.without_filler(answer.turn)), script.turn)
         except (Crashed, Hung):
             raise
         except Violation as fault:

@@ -20,6 +20,7 @@ from pinproof.oracles.turns import Call, Json, Tool, Turn
 
 TAG = re.compile(r"""<\|"\|>|<[^<>\s"'{}()=+~\\]{2,40}>|\[/?[A-Z][A-Z_]{3,30}\]""")
 _QUESTION, _CONTENT, _THOUGHT, _VALUE = "Qq question.", "Cc content.", "Tt thought.", "Vv value"
+_FILLER = "Hm."
 _TEXT = {"type": "string", "description": "Any text."}
 _TOOL = Tool("sample_tool", {"type": "object", "properties": {"text": _TEXT}, "required": ["text"]})
 _OPEN_THOUGHT = re.compile(r"<([\w:]*think[\w:]*)>(\s*)$")
@@ -39,6 +40,12 @@ class Script:
     text: str
     thinking: bool  # the `enable_thinking` under which it is written
     turn: Turn  # what it says
+
+    def without_filler(self, got: Turn) -> Turn:
+        """A thought that was added only so that the model can answer is not under test, wherever it ends up."""
+        if self.turn.thought != _FILLER:
+            return got
+        return Turn(re.sub(rf"(?s).*?{re.escape(_FILLER)}\s*<[^<>]+>", "", got.content, count=1), _FILLER, got.calls)
 
 
 def call_id(index: int) -> str:
@@ -198,7 +205,7 @@ class Dialect:
 
     def _script(self, turn: Turn, tools: Sequence[Tool], habits: Habits) -> Script:
         # Some models cannot answer until they have thought.
-        ways = [(turn, True)] if turn.thought else [(turn, True), (turn, False), (replace(turn, thought="Hm."), True)]
+        ways = [(turn, True)] if turn.thought else [(turn, True), (turn, False), (replace(turn, thought=_FILLER), True)]
         reasons = []
         for played, thinking in ways:
             try:
