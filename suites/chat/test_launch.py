@@ -12,12 +12,12 @@ from pinproof.models import vocabulary
 
 pytestmark = pytest.mark.needs("probe", "launch")
 YES, SEVEN = 'root ::= "yes"', {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"]}
-# The flag's value, the same as a field, what the model wants, and what it may write.
+# The flag's value, what the model wants, and what it may write.
 CONSTRAINTS = {
-    "grammar": (YES, {"grammar": YES}, "Prose. yes", "yes"),
-    "grammar-file": (FOLDER / "yes.gbnf", {"grammar": YES}, "Prose. yes", "yes"),
-    "json-schema": (json.dumps(SEVEN), {"json_schema": SEVEN}, '{"n": 8}', '{"n":7}'),
-    "json-schema-file": (FOLDER / "seven.json", {"json_schema": SEVEN}, '{"n": 8}', '{"n":7}'),
+    "grammar": (YES, "Prose. yes", "yes"),
+    "grammar-file": (FOLDER / "yes.gbnf", "Prose. yes", "yes"),
+    "json-schema": (json.dumps(SEVEN), '{"n": 8}', '{"n":7}'),
+    "json-schema-file": (FOLDER / "seven.json", '{"n": 8}', '{"n":7}'),
 }
 
 
@@ -25,15 +25,15 @@ CONSTRAINTS = {
 @pytest.mark.parametrize("flag", CONSTRAINTS)
 def test_constraint_at_launch(engine, flag, route):
     """A grammar or a schema on the launch line holds for a request that has none of its own."""
-    value, fields, wish, allowed = CONSTRAINTS[flag]
+    value, wish, allowed = CONSTRAINTS[flag]
     template = ours("json-calls")
     plain = Chat(engine, template)
     flagged = Chat(engine, template, (f"--{flag}", str(value)), files=() if isinstance(value, str) else (value,))
 
-    def written(chat, **fields):
+    def written(chat):
         if route == "chat":
-            return chat.ask(plain.wanting(wish) | fields).turn.content
-        return chat.server.complete(template.parrot.dictation([wish], 0), 40, n_probs=0, **fields).text
+            return chat.ask(plain.wanting(wish)).turn.content
+        return chat.server.complete(template.parrot.dictation([wish], 0), 40, n_probs=0).text
 
     assert (free := written(plain)) == wish, f"with no constraint the model writes {free!r}"
 

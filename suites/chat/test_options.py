@@ -1,5 +1,7 @@
 """`tool_choice`, `parallel_tool_calls` and `response_format` do what they say to a model that wants otherwise."""
 
+# ruff: noqa: F811 - an imported fixture is also an argument
+
 import json
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from pinproof.chat.answers import assert_adds_up
 from pinproof.chat.cases import CASES, TIDE, Case, calling, object_schema
 from pinproof.chat.conversations import user
-from pinproof.chat.fixtures import chat, own_chat, pytest_generate_tests  # noqa: F401
+from pinproof.chat.fixtures import chat, pytest_generate_tests  # noqa: F401
 from pinproof.chat.rig import SLOT, Chat
 from pinproof.chat.templates import ours
 from pinproof.checks import Unsupported, Violation, or_400

@@ -1,6 +1,6 @@
 """The prompt is what Python's Jinja2 renders, and an agent's growing prompt is not evaluated twice."""
 
-import os
+# ruff: noqa: F811 - an imported fixture is also an argument
 
 import pytest
 
@@ -8,7 +8,7 @@ from pinproof.chat.cases import OBAN, TIDE
 from pinproof.chat.conversations import CONVERSATIONS, Conversation, result, user
 from pinproof.chat.fixtures import chat, pytest_generate_tests  # noqa: F401
 from pinproof.checks import Violation
-from pinproof.oracles.dialect import call_id, first_difference
+from pinproof.oracles.dialect import call_id, first_difference, shared_length
 from pinproof.oracles.rendering import Underivable
 from pinproof.oracles.turns import Call, Turn
 
@@ -37,7 +37,7 @@ def test_prompt_is_the_templates(chat, name):
 
         # Rendered again, in case the date in it has just changed.
         if prompt not in right and prompt not in conversation.prompts(chat.template.dialect):
-            nearest = max(right, key=lambda each: len(os.path.commonprefix([each, prompt])))
+            nearest = max(right, key=lambda each: shared_length(each, prompt))
             spacing = any("".join(each.split()) == "".join(prompt.split()) for each in right)
             part = "white space" if spacing else "text"
             raise Violation(f"the prompt's {part} is not the template's\n{first_difference(prompt, nearest)}")
@@ -54,7 +54,7 @@ def test_agent_loop_reuses_the_cache(chat, fresh_text):
 
             if last:
                 before, tokens = last
-                dropped = before[len(os.path.commonprefix([before, text])) :].encode()
+                dropped = before[shared_length(before, text) :].encode()
                 if len(dropped) > 100:
                     raise Underivable("the template rewrites its history")
                 # No token is shorter than a byte, and the last that was kept may have merged with the next.

@@ -1,5 +1,7 @@
 """The probe writes what the template says its model would write for a turn, and the server must return that turn."""
 
+# ruff: noqa: F811 - an imported fixture is also an argument
+
 from contextlib import suppress
 from dataclasses import replace
 

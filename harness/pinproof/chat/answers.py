@@ -50,7 +50,7 @@ def read_stream(events: list[Any]) -> Answer:
 
 def assert_adds_up(streamed: Answer, *, plain: Answer) -> None:
     __tracebackhide__ = True
-    parts = {
+    parts: dict[str, list[Any]] = {
         "calls": [[[call.name, call.arguments] for call in each.turn.calls] for each in (streamed, plain)],
         "thought": [streamed.turn.thought, plain.turn.thought],
         "content": [streamed.turn.content, plain.turn.content],

@@ -2,7 +2,7 @@
 
 import struct
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import gguf
 import numpy as np
@@ -31,7 +31,7 @@ def _write(path: Path, vocabulary: Path) -> None:
     with vocabulary.open("rb") as stream:
         *_, count = struct.unpack("<4sIQQ", stream.read(24))
         for _ in range(count):
-            key, kind = bytes(_read(stream, _Kind.STRING)).decode(), _kind(stream)  # type: ignore[arg-type]
+            key, kind = _read(stream, _Kind.STRING).decode(), _kind(stream)
             inner = _kind(stream) if kind == _Kind.ARRAY else None
             if inner is None:
                 value = _read(stream, kind)
@@ -58,7 +58,7 @@ def _kind(stream: IO[bytes]) -> _Kind:
     return _Kind(struct.unpack("<I", stream.read(4))[0])
 
 
-def _read(stream: IO[bytes], kind: _Kind) -> object:
+def _read(stream: IO[bytes], kind: _Kind) -> Any:
     """gguf's own reader takes half a minute over a large vocabulary."""
     if kind == _Kind.STRING:
         return stream.read(struct.unpack("<Q", stream.read(8))[0])

@@ -6,7 +6,6 @@ less the end-of-turn marker, is what the model would write.
 
 import itertools
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -52,7 +51,7 @@ def call_id(index: int) -> str:
     return f"call{index:05}"  # some templates demand nine letters and digits
 
 
-def message_of(turn: Turn, habits: Habits = Habits(arguments_as_text=True)) -> Json:  # noqa: B008 - frozen
+def message_of(turn: Turn, habits: Habits = Habits(arguments_as_text=True)) -> Json:
     """By default as a client sends it."""
     message: Json = {"role": "assistant", "content": turn.content or (habits.no_content if turn.calls else "")}
     if turn.thought:
@@ -260,7 +259,12 @@ def _after(opening: str, whole: str) -> str | None:
     return whole[found.end() :].lstrip() if opening[-1:].isspace() else whole[found.end() :]
 
 
+def shared_length(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (left, right) in pairs if left != right), min(len(one), len(other)))
+
+
 def first_difference(got: str, wanted: str) -> str:
-    at = len(os.path.commonprefix([got, wanted]))
+    at = shared_length(got, wanted)
     start = max(at - 30, 0)
     return f"got    {got[start : at + 60]!r}\nwanted {wanted[start : at + 60]!r}"
