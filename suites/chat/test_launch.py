@@ -28,7 +28,7 @@ def test_constraint_at_launch(engine, flag, route):
     value, wish, allowed = CONSTRAINTS[flag]
     template = ours("json-calls")
     plain = Chat(engine, template)
-    flagged = Chat(engine, template, (f"--{flag}", str(value)), files=() if isinstance(value, str) else (value,))
+    flagged = Chat(engine, template, (f"--{flag}", str(value)))
 
     def written(chat):
         if route == "chat":

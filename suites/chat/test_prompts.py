@@ -7,6 +7,8 @@ import pytest
 from pinproof.chat.cases import OBAN, TIDE
 from pinproof.chat.conversations import CONVERSATIONS, Conversation, result, user
 from pinproof.chat.fixtures import chat, pytest_generate_tests  # noqa: F401
+from pinproof.chat.rig import Chat
+from pinproof.chat.templates import upstream
 from pinproof.checks import Violation
 from pinproof.oracles.dialect import call_id, first_difference, shared_length
 from pinproof.oracles.rendering import Underivable
@@ -17,11 +19,13 @@ pytestmark = pytest.mark.needs("probe", "launch")
 
 def test_server_starts(chat):
     """The server starts with the template, and its model writes."""
-    parrot = chat.template.parrot
     with chat.judging(basic=True):
-        reply = chat.server.complete(parrot.dictation(["Noon"], followed_by=0), n_probs=0)
+        chat.assert_model_writes()
 
-        assert reply.text == "Noon", f"the model writes {reply.text!r}, not 'Noon'"
+
+def test_server_starts_with_upstream_template_that_takes_no_plain_text(engine):
+    """A template may refuse the sample conversations that the server tries on it, as TranslateGemma's does."""
+    Chat(engine, upstream("google-translategemma-4b-it")).assert_model_writes()
 
 
 @pytest.mark.parametrize("name", CONVERSATIONS)
@@ -47,6 +51,7 @@ def test_agent_loop_reuses_the_cache(chat, fresh_text):
     """As calls and results are appended, what the template leaves in place is not evaluated again."""
     history, last = [user(fresh_text() + "When is high tide?")], None
     with chat.judging():
+        chat.assert_model_writes()
         for step in range(3):
             conversation = Conversation(history, [TIDE])
             text = conversation.prompts(chat.template.dialect)[0]

@@ -21,6 +21,7 @@ def thinking(engine, template):
     chat = Chat(engine, template)
     script = chat.script(Case(Turn("Noon", THOUGHT)))
     turn = chat.ask(chat.wanting(script.text)).turn
+    assert "Noon" in turn.content + turn.thought, f"the answer is lost\n{turn}"
     if turn.thought.strip() != THOUGHT:
         raise Unsupported(f"this build does not return the template's thoughts: {turn}")
     return script.text

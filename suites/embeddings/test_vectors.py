@@ -19,7 +19,9 @@ TEXTS = [TEXT, "fog", "high tide in wick is at dusk", TEXT, "the ferry sails whe
 
 def serve(engine, kind, pooling, *flags, slots=1):
     flags = ("--embeddings", "--pooling", pooling, *flags)
-    return engine.server(embedder(kind).model, context=512, slots=slots, flags=flags)
+    server = engine.server(embedder(kind).model, context=512, slots=slots, flags=flags)
+    server.endpoint.control = lambda: native(server, TEXT)
+    return server
 
 
 def embed(server, texts, **fields):

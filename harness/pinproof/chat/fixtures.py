@@ -5,16 +5,33 @@ import pytest
 from pinproof.chat import templates
 from pinproof.chat.rig import Chat
 from pinproof.chat.templates import Template
+from pinproof.errors import PinproofError
+from pinproof.models.own import own_model
+from pinproof.plugin import spec_of
 from pinproof.targets.engine import Engine
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     """`own_chat` is for checks that take many requests. It leaves out upstream's templates."""
-    every = templates.shipped(metafunc.config.getoption("pinproof_profile") == "thorough")
-    for name, chosen in {"template": every, "own_template": [t for t in every if t.origin != "upstream"]}.items():
-        if name in metafunc.fixturenames:
-            # The scope makes pytest finish with one template, and so one server, before the next.
-            metafunc.parametrize(name, chosen, ids=[each.id for each in chosen], scope="session")
+    for name in {"template", "own_template"}.intersection(metafunc.fixturenames):
+        cases = [
+            pytest.param(each, id=each.id, marks=[pytest.mark.own_template] * each.named)
+            for each in _templates(metafunc.config)
+            if name == "template" or each.origin != "upstream"
+        ]
+        # The scope makes pytest finish with one template, and so one server, before the next.
+        metafunc.parametrize(name, cases, scope="session")
+
+
+def _templates(config: pytest.Config) -> tuple[Template, ...]:
+    try:
+        spec = spec_of(config)
+        line = spec.line.model if spec.line and spec.line.model_is_here else None
+        model = own_model(named).path if (named := spec.model or line) else None
+    except PinproofError:  # the run meets the same error, and ends with it
+        return templates.shipped(thorough=False)
+    wanted = not spec.only or "chat" in spec.only
+    return (*templates.yours(spec.templates, model), *templates.shipped(spec.thorough and wanted))
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from pinproof.chat.answers import Answer, assert_adds_up, read_answer, read_stream
 from pinproof.chat.cases import CASES, Case
 from pinproof.chat.templates import Template
+from pinproof.clients import trial
 from pinproof.clients.endpoint import reading, stream_events
 from pinproof.clients.llama import LlamaServer
 from pinproof.errors import Crashed, Hung, Refused, Unsupported, Violation
@@ -46,18 +46,24 @@ class Chat:
     engine: Engine
     template: Template
     flags: tuple[str, ...] = ()
-    files: tuple[Path, ...] = ()  # that the flags name
 
     @property
     def server(self) -> LlamaServer:
         try:
-            return self.engine.server(
-                self.template.model, context=8192, flash_attention=False, flags=_FLAGS + self.flags, files=self.files
-            )
+            flags = _FLAGS + self.flags
+            server = self.engine.server(self.template.model, context=8192, flash_attention=False, flags=flags)
         except Crashed as crashed:
             if _BAD_TEMPLATE.search(str(crashed)):
                 raise Violation(f"the server does not start with the template\n{crashed}") from None
             raise
+        server.endpoint.control = Chat(self.engine, self.template).assert_model_writes
+        return server
+
+    def assert_model_writes(self) -> None:
+        """With no template, grammar or parser in the way, the probe takes a dictation."""
+        reply = self.server.complete(self.template.parrot.dictation(["Noon"], followed_by=0) or "", n_probs=0)
+        if reply.text != "Noon":
+            raise Violation(f"the model writes {reply.text!r}, not 'Noon'")
 
     def prompt(self, body: Json) -> str:
         reply = self.server.endpoint.post("/apply-template", body)
@@ -186,15 +192,22 @@ class Chat:
         __tracebackhide__ = True
         try:
             yield
-        except Underivable as reason:
-            raise Unsupported(f"not derivable: {reason}") from None
         except (Crashed, Hung):
             raise
+        except (Underivable, Unsupported) as reason:
+            self._lacking(f"not derivable: {reason}" if isinstance(reason, Underivable) else str(reason))
         except AssertionError as fault:
             held = basic and self.template.origin != "upstream"
             if self.template.surveyed or not (held or self._is_handled()):
-                raise Unsupported(f"not handled: {_headline(fault)}") from None
+                self._lacking(f"not handled: {_headline(fault)}")
             raise
+
+    def _lacking(self, reason: str) -> NoReturn:
+        """A server that serves nothing has not shown that it lacks anything."""
+        if trial.current().requests:
+            with trial.as_control():
+                self.assert_model_writes()
+        raise Unsupported(reason) from None
 
 
 def _headline(fault: AssertionError) -> str:

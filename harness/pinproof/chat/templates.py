@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Template:
     origin: str  # ours, yours or upstream
     name: str
     read: Callable[[], str] = field(compare=False, repr=False)
+    named: bool = False  # by --template or on the launch line
 
     @property
     def id(self) -> str:
@@ -88,13 +89,13 @@ def shipped(thorough: bool) -> tuple[Template, ...]:
 @cache
 def yours(files: Iterable[Path], model: Path | None) -> tuple[Template, ...]:
     """The files, and each template in the model. Names are made distinct without a path."""
-    sources = [(path.stem, read_text(path)) for path in dict.fromkeys(files)]
+    found = [Template("yours", path.stem, partial(read_text, path), named=True) for path in dict.fromkeys(files)]
     for key, value in (read_metadata(model) if model else {}).items():
         if key in ("tokenizer.chat_template", "tokenizer.chat_template.tool_use"):
-            sources.append((key.replace("tokenizer.chat_template", "model"), str(value)))
-    found: dict[str, Template] = {}
-    for stem, source in sources:
-        name = re.sub(r"[^\w.-]+", "_", stem, flags=re.ASCII)
-        name += f"-{len(found) + 1}" * (name in found)
-        found[name] = Template("yours", name, partial(str, source))
-    return tuple(found.values())
+            found.append(Template("yours", key.replace("tokenizer.chat_template", "model"), partial(str, value)))
+    distinct: dict[str, Template] = {}
+    for each in found:
+        name = re.sub(r"[^\w.-]+", "_", each.name, flags=re.ASCII)
+        name += f"-{len(distinct) + 1}" * (name in distinct)
+        distinct[name] = replace(each, name=name)
+    return tuple(distinct.values())

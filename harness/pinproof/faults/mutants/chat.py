@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pinproof.faults.mutant import Forward, Middleware, Mutant
+from pinproof.faults.tampering import ignoring, relaunched
 from pinproof.relay import Request, Response, json_response
 
 Json = dict[str, Any]
@@ -39,10 +40,6 @@ def editing(
         return json_response(answer)
 
     return lambda: middleware
-
-
-def without(*keys: str) -> Callable[[Json], object]:
-    return lambda body: [body.pop(key, None) for key in keys]
 
 
 def _message(reply: Json) -> Json:
@@ -102,7 +99,7 @@ def _thinks_on(body: Json, reply: Json) -> None:
 
 
 def _overrules_the_launch_line(body: Json) -> None:
-    for key, value in {"grammar": "root ::= .*", "temperature": 0.8, "seed": 0}.items():
+    for key, value in {"temperature": 0.8, "seed": 0}.items():
         body.setdefault(key, value)
 
 
@@ -163,11 +160,11 @@ MUTANTS = [
     _chat(
         "loses-the-first-byte",
         editing(_COMPLETION, reply=lambda body, reply: reply.update(content=reply["content"][1:])),
-        {"server_starts": "the model writes"},
+        {"server_starts*": "the model writes"},
     ),
     _chat(
         "ignores-tool-choice",
-        editing(_CHAT, request=without("tool_choice")),
+        ignoring("tool_choice"),
         {
             "tool_choice_none": "but a call comes back",
             "tool_choice_required": "but no call",
@@ -176,7 +173,7 @@ MUTANTS = [
     ),
     _chat(
         "drops-the-tools",
-        editing(*_CLIENT_ROUTES, _TEMPLATE, request=without("tools")),
+        ignoring("tools"),
         dict.fromkeys(("chat_completions", "responses", "messages"), "a call is lost")
         | {"required_call_on*": "not in the prompt"},
     ),
@@ -184,7 +181,7 @@ MUTANTS = [
     _chat("loosens-tools", editing(_CHAT, request=_loosens_tools), {"model_cannot_break*": "not fit|not offered"}),
     _chat(
         "drops-response-format",
-        editing(_CHAT, request=without("response_format")),
+        ignoring("response_format"),
         {"response_format_holds": "does not fit", "typed_content": "ValidationError"},
     ),
     _chat("takes-json-for-a-thought", editing(_CHAT, reply=_takes_json_for_a_thought), {"json_written*": "thought"}),
@@ -206,7 +203,14 @@ MUTANTS = [
     _chat(
         "overrules-the-launch-line",
         editing(_CHAT, _COMPLETION, request=_overrules_the_launch_line),
-        {"constraint_at_launch": "not enforced", "sampler_setting*": "does not act as the field"},
+        {"sampler_setting*": "does not act as the field"},
+    ),
+    Mutant(
+        "chat-drops-the-constraint-of-the-launch-line",
+        "chat",
+        "llama",
+        {"chat/*::test_constraint_at_launch": "not enforced"},
+        relaunch=relaunched(dict.fromkeys(("--grammar", "--grammar-file", "--json-schema", "--json-schema-file"))),
     ),
     _chat(
         "refuses-a-broken-character",
