@@ -60,7 +60,7 @@ SETTINGS = [
     {"repeat_last_n": 2, "repeat_penalty": 3},
     {"presence_penalty": 9},
     {"frequency_penalty": 9},
-    {"dry_multiplier": 9, "dry_allowed_length": 1},
+    {"dry_multiplier": 9, "dry_allowed_length": 1, "temperature": 0, "n_predict": 120},
     {"xtc_probability": 1, "xtc_threshold": 0.02},
     {"mirostat": 2, "mirostat_tau": 1},
     {"dynatemp_range": 5},

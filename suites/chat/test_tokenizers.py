@@ -48,7 +48,8 @@ def test_upstream_vocabulary(engine, name):
 @given(12, pieces=st.lists(st.sampled_from(PIECES), min_size=1, max_size=12))
 def test_text_comes_back_from_its_tokens(server, pieces):
     """The vocabulary of the model under test loses nothing."""
-    assert (plain := there_and_back(server, "High Tide")), "plain text comes back empty"
+    plain = there_and_back(server, "High Tide")
+    assert plain, "plain text comes back empty"
     if plain != "High Tide":
         raise Unsupported(f"the vocabulary does not keep even plain text: {plain!r}")
     text = f"a{''.join(pieces)}z"
