@@ -37,6 +37,10 @@ class _Learnt:
 _LEARNT: WeakKeyDictionary[Engine, dict[Template, _Learnt]] = WeakKeyDictionary()
 
 
+class DoesNotStart(Violation):
+    """The server ends in good order, and blames the template."""
+
+
 class TooLong(Underivable):
     """The reply does not fit the distance at which the probe reads."""
 
@@ -54,7 +58,7 @@ class Chat:
             server = self.engine.server(self.template.model, context=8192, flash_attention=False, flags=flags)
         except Crashed as crashed:
             if _BAD_TEMPLATE.search(str(crashed)):
-                raise Violation(f"the server does not start with the template\n{crashed}") from None
+                raise DoesNotStart(f"the server does not start with the template\n{crashed}") from None
             raise
         server.endpoint.control = Chat(self.engine, self.template).assert_model_writes
         return server
@@ -197,14 +201,16 @@ class Chat:
         except (Underivable, Unsupported) as reason:
             self._lacking(f"not derivable: {reason}" if isinstance(reason, Underivable) else str(reason))
         except AssertionError as fault:
+            if "should be marked as preserved token" in str(fault) and self.template.origin != "ours":
+                self._lacking(f"not derivable: the probe has a token that the real model lacks: {_headline(fault)}")
             held = basic and self.template.origin != "upstream"
             if self.template.surveyed or not (held or self._is_handled()):
-                self._lacking(f"not handled: {_headline(fault)}")
+                self._lacking(f"not handled: {_headline(fault)}", started=not isinstance(fault, DoesNotStart))
             raise
 
-    def _lacking(self, reason: str) -> NoReturn:
+    def _lacking(self, reason: str, started: bool = True) -> NoReturn:
         """A server that serves nothing has not shown that it lacks anything."""
-        if trial.current().requests:
+        if started and trial.current().requests:
             with trial.as_control():
                 self.assert_model_writes()
         raise Unsupported(reason) from None

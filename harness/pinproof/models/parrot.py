@@ -72,7 +72,7 @@ class Parrot:
         texts += [*map(_cue, range(spoken)), *self.phrases]
         kinds = [gguf.TokenType.NORMAL] * _BOS + [gguf.TokenType.CONTROL] * 2
         writer = gguf.GGUFWriter(path, "llama")
-        writer.add_name(path.stem)
+        writer.add_name("parrot")  # engines change the vocabulary of models with certain names
         writer.add_context_length(32768)
         writer.add_embedding_length(_WIDTH)
         writer.add_block_count(1)

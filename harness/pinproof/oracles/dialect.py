@@ -133,7 +133,9 @@ class Dialect:
         for turn in (Turn(_CONTENT, _THOUGHT), _sample(_VALUE)):
             with suppress(Underivable):
                 texts.append(self.script(turn, [_TOOL]).text)
-        return tuple(sorted(set(TAG.findall("\n".join(texts))) - {self.bos, self.eos}))
+        found = set(TAG.findall("\n".join(texts))) - {self.bos, self.eos}
+        # In a tag that goes on after a pair of bars, only the part between them is a token of the real model.
+        return tuple(sorted(tag for tag in found if not re.search(r"\uff5c.+\uff5c\w", tag)))
 
     @cached_property
     def after_question(self) -> str:
@@ -228,6 +230,7 @@ class Dialect:
             raise Underivable("an assistant turn does not extend the generation prompt")
         if (end := self._end_of_turn(tools)) and end in text:
             text = text.rpartition(end)[0]
+            text = text.rstrip().removesuffix(end) if text.rstrip().endswith(end) else text  # some write it twice
         text = text.partition(self.eos)[0]
         if turn.calls and turn.calls[0].name not in text:
             raise Underivable("the template renders no call")
