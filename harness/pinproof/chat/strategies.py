@@ -16,8 +16,8 @@ _PIECES = ["a", "Zz", "7", " ", "  ", "\n", "\t", '"', "'", "\\", "\\n", "é", "
 _NAMES = ["port", "days", "max_depth", "x", "name", "type", "Unit2"]
 
 
-def _texts(pieces: list[str]) -> st.SearchStrategy[str]:
-    return st.lists(st.sampled_from(pieces), min_size=1, max_size=6).map(lambda drawn: f"a{''.join(drawn)}z")
+def _texts(pieces: list[str], first: str = "a") -> st.SearchStrategy[str]:
+    return st.lists(st.sampled_from(pieces), min_size=1, max_size=6).map(lambda drawn: f"{first}{''.join(drawn)}z")
 
 
 def _scalars(tags: list[str]) -> st.SearchStrategy[Typed]:
@@ -59,6 +59,8 @@ def cases(draw: st.DrawFn, tags: list[str]) -> Case:
     drawn = draw(
         st.dictionaries(st.sampled_from(["get", "get_tide", "Tide-2"]), _objects(values), min_size=1, max_size=2)
     )
-    words = st.just("") | _texts([piece for piece in _PIECES if piece not in "{[<"])
+    # Each part starts in its own way, or the one could be taken for the other in a rendering.
+    prose = [piece for piece in _PIECES if piece not in "{[<"]
+    content, thought = (draw(st.just("") | _texts(prose, first)) for first in ("Said ", "Thought "))
     calls = tuple(Call(name, arguments) for name, (_, arguments) in drawn.items())
-    return Case(Turn(draw(words), draw(words), calls), tuple(Tool(name, schema) for name, (schema, _) in drawn.items()))
+    return Case(Turn(content, thought, calls), tuple(Tool(name, schema) for name, (schema, _) in drawn.items()))

@@ -228,9 +228,10 @@ class Dialect:
                 text = None
         if text is None:
             raise Underivable("an assistant turn does not extend the generation prompt")
-        if (end := self._end_of_turn(tools)) and end in text:
-            text = text.rpartition(end)[0]
-            text = text.rstrip().removesuffix(end) if text.rstrip().endswith(end) else text  # some write it twice
+        # The same marker may also end a thought, so it counts only after all that the turn says.
+        said = max(text.rfind(part) for part in (turn.content.strip(), *(call.name for call in turn.calls)) if part)
+        if (end := self._end_of_turn(tools)) and (at := text.find(end, max(said, 0))) >= 0:
+            text = text[:at]
         text = text.partition(self.eos)[0]
         if turn.calls and turn.calls[0].name not in text:
             raise Underivable("the template renders no call")

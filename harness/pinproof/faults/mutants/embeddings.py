@@ -20,6 +20,11 @@ def _swaps_two(body: Json, reply: Json) -> None:
         entries[0]["embedding"], entries[1]["embedding"] = entries[1]["embedding"], entries[0]["embedding"]
 
 
+def _doubles(body: Json, reply: Json) -> None:
+    for entry in reply["data"]:
+        entry["embedding"] = [2 * number for number in entry["embedding"]]
+
+
 def _cuts_long_inputs(body: Json) -> None:
     body["input"] = [text[:60].rpartition(" ")[0] if len(text) > 60 else text for text in body["input"]]
 
@@ -42,6 +47,7 @@ MUTANTS = [
         editing(_OPENAI, _NATIVE, request=_drops_the_first_word),
         dict.fromkeys(("pooling", "no_pooling", "base64"), _AWAY),
     ),
+    _embeddings("are-not-of-unit-length", editing(_OPENAI, reply=_doubles), {"pooling": _AWAY}),
     _embeddings("swap-two-of-a-batch", editing(_OPENAI, reply=_swaps_two), {"batch_is_each_alone": _AWAY}),
     _embeddings("cut-a-long-input", editing(_OPENAI, request=_cuts_long_inputs), {"input_over*": "long input"}),
     _embeddings("take-one-norm-for-another", editing(_NATIVE, request=_takes_one_norm_for_another), {"normal*": _AWAY}),
