@@ -111,15 +111,21 @@ def test_model_cannot_break_the_tools_schema(chat, wish):
             assert_fits(json.dumps(call.arguments), PORTS, "the arguments do")
 
 
+def spellings(text):
+    """Some servers make a model put JSON in a code block, and take it out again."""
+    return text, f"```json\n{text}\n```"
+
+
 def test_response_format_holds(chat):
     """Under a `json_schema`, a model that wants a value outside it gives one inside, streamed or not."""
     with chat.judging():
-        body = chat.playing(chat.script(Case(Turn('{"port": "Obax"}'))), response_format=FORMAT)
-
-        answer = chat.ask(body)
-
-        if answer.finish == "length":
+        for text in spellings('{"port": "Obax"}'):
+            body = chat.playing(chat.script(Case(Turn(text))), response_format=FORMAT)
+            if (answer := chat.ask(body)).finish != "length":
+                break
+        else:
             raise Underivable("the server makes the model write something else first")
+
         assert_fits(answer.turn.content, PORTS, "the content does")
         assert_adds_up(chat.stream(body), plain=answer)
 
@@ -128,12 +134,15 @@ def test_json_written_at_once_is_content(chat):
     """Under `json_object`, JSON that the model writes with no thought before it is the content."""
     with chat.judging():
         chat.script(CASES["answer"])
-        answer = chat.ask(chat.wanting('{"n": 7}', response_format={"type": "json_object"}))
-
-        if answer.finish == "length" or (answer.generated > 9 and '{"n": 7}' not in answer.turn.content):
+        for text in spellings(wanted := '{"n": 7}'):
+            answer = chat.ask(chat.wanting(text, response_format={"type": "json_object"}))
+            if answer.finish != "length" and (answer.generated <= len(text) + 1 or wanted in answer.turn.content):
+                break
+        else:
             raise Underivable("the server makes the model write something else first")
+
         where = "in the thought" if '"n"' in answer.turn.thought else "lost"
-        assert answer.turn.content.strip() == '{"n": 7}', f"the JSON is {where}\n{answer.turn}"
+        assert answer.turn.content.strip() == wanted, f"the JSON is {where}\n{answer.turn}"
 
 
 def test_prefill_beside_response_format(chat):

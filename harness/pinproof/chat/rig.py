@@ -172,20 +172,25 @@ class Chat:
         learnt = self._learnt
         if learnt.handled is None:
             try:
-                learnt.handled = Chat(self.engine, self.template)._carries_the_simplest_turn()
+                Chat(self.engine, self.template)._play_the_simplest_turn()
+                learnt.handled = True
             except (Crashed, Hung):
                 raise
-            except (Violation, Underivable):
+            except (DoesNotStart, Underivable):
+                learnt.handled = False
+            except Violation:
+                self._control()
                 learnt.handled = False
         return learnt.handled
 
-    def _carries_the_simplest_turn(self) -> bool:
+    def _play_the_simplest_turn(self) -> None:
         try:
             script = self.script(case := CASES["call"])
         except Underivable:
             script = self.script(case := CASES["answer"])
         turn = self.ask(self.playing(script, case.tools)).turn
-        return turn.calls == case.turn.calls and case.turn.content in turn.content
+        if turn.calls != case.turn.calls or case.turn.content not in turn.content:
+            raise Violation(f"the simplest turn comes back as {turn}")
 
     @contextmanager
     def judging(self, basic: bool = False) -> Iterator[None]:
@@ -209,11 +214,14 @@ class Chat:
             raise
 
     def _lacking(self, reason: str, started: bool = True) -> NoReturn:
-        """A server that serves nothing has not shown that it lacks anything."""
         if started and trial.current().requests:
-            with trial.as_control():
-                self.assert_model_writes()
+            self._control()
         raise Unsupported(reason) from None
+
+    def _control(self) -> None:
+        """A server that serves nothing has not shown that it lacks anything."""
+        with trial.as_control():
+            self.assert_model_writes()
 
 
 def _headline(fault: AssertionError) -> str:
