@@ -64,7 +64,8 @@ def test_mistake_is_named_with_its_line(text, message):
 
 
 def test_each_shipped_pattern_names_a_check():
-    listing = pinproof("check", "--list", "--profile=thorough", "--runtime=process").split("\n")
+    template = f"--template={resources.ROOT / 'fixtures/templates/json-calls.jinja'}"
+    listing = pinproof("check", "--list", template, "--profile=thorough", "--runtime=process").split("\n")
     listing += pinproof("check", "--list", "--model=probe:hybrid", "--server-args=-np 2", "--runtime=process").split(
         "\n"
     )

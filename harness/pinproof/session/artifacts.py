@@ -12,7 +12,7 @@ from pinproof.clients.server import Server
 from pinproof.clients.trial import Exchange, Trial
 from pinproof.files import write_text
 from pinproof.kinds import owner_of
-from pinproof.models.probes import Model
+from pinproof.models.probes import Model, probe_named_by
 from pinproof.report.script import script
 from pinproof.runtime.instance import Command, StartFailed
 from pinproof.symptoms import Fault, fault_of, headline
@@ -169,7 +169,9 @@ class Scene:
 
 def _files(models: list[Model]) -> list[ModelFile]:
     return [
-        ModelFile(file=each.path.name, sha256=each.sha256, probe=each.name if each.is_probe else None)
+        ModelFile(
+            file=each.path.name, sha256=each.sha256, probe=each.name if each == probe_named_by(each.path.name) else None
+        )
         for each in dict.fromkeys(models)
     ]
 
