@@ -25,7 +25,7 @@ def test_diff_names_the_dropped_grammar_and_its_reproduction_runs(build):
     folder, search_path = Path(regressed["artifacts"]), f"{build.server.parent}:{os.environ['PATH']}"
     assert (folder / probe("attention").path.name).exists()
     again = subprocess.run("./reproduce.sh", cwd=folder, env={"PATH": search_path}, capture_output=True, timeout=60)
-    assert b'"stop_type":"limit"' in again.stdout
+    assert b'"stop_type":"limit"' in again.stdout and again.returncode == 1
 
 
 def test_build_against_itself_shows_nothing():

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from pinproof import resources
 from pinproof.errors import BadInput, Inconclusive, Unsupported, Violation
 from pinproof.known import all_known_failures, id_matches, load_known_failures
 from pinproof.session.verdict import judge

@@ -22,7 +22,7 @@ await() {
         sleep 0.2
     done
 }
-send() { curl -sS -m PATIENCE -w '\\nHTTP %{http_code}\\n' "$@" >"$out/reply"; cut -c 1-2000 "$out/reply"; }
+send() { curl -sS -m PATIENCE -w '\\nHTTP %{http_code}\\n' "$@" >"$out/reply"; cat "$out/reply"; }
 has() { for mark; do grep -qF -e "$mark" "$out/reply" || shows=no; done; }
 need curl"""
 _ENDING = """\

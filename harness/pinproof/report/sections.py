@@ -71,12 +71,17 @@ def notes(verdict: Verdict) -> list[str]:
     return found
 
 
+def _family_of(check: CheckResult) -> str:
+    """Elsewhere a family is only what the check happened to run on."""
+    return check.family if check.promise == "architectures" else ""
+
+
 def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
     """One dropped grammar is one finding, however many checks meet it."""
     groups: dict[object, list[Finding]] = {}
     for each in findings:
         shipped = each.entry and not each.entry.own and each.entry.symptom
-        groups.setdefault((each.check.family, shipped or pattern_of(each.check.said)), []).append(each)
+        groups.setdefault((_family_of(each.check), shipped or pattern_of(each.check.said)), []).append(each)
     return list(groups.values())
 
 
@@ -96,7 +101,7 @@ def _described(group: list[Finding]) -> Entry:
     lines += [f"reproduce: {check.artifacts}/reproduce.sh"] if check.artifacts else []
     lines += [f"replay: {check.replay}"] if check.replay and not check.evidence.get("between_builds") else []
     lines += [f"also: {each}" for each in ids[1:_MOST_NAMED]]
-    family = f"{check.family}: " if check.family else ""
+    family = f"{check.family}: " if _family_of(check) else ""
     return family + ids[0] + (f" and {len(ids) - 1} more" if ids[1:] else ""), "\n".join(dict.fromkeys(lines))
 
 
