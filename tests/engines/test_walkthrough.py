@@ -29,11 +29,8 @@ def test_walkthrough(wrapped):
 
     output = subprocess.run(["sh", "-ec", accept_and_bump], check=True, stdout=subprocess.PIPE, **options).stdout
 
-    assert (
-        output.startswith("SAFE: 7327 -> 9222")
-        and "moved llama from 7327 to 9222" in output
-        and "HOLDS: 9222" in output
-    )
+    assert output.startswith("moved llama from 7327 to 9222") and "HOLDS: 9222" in output
+    assert "SAFE: 7327 -> 9222: no regression, 1 accepted" in output
     for fault, noticed in (
         ("no-response-format", "breaks response_format"),
         ("call-as-text", "tool call is now prose"),
