@@ -201,7 +201,7 @@ MUTANTS = [
     _wire(
         "server-stream-loses-a-piece",
         {
-            **dict.fromkeys(("stream_adds_up", "stream_releases*"), "adds up to"),
+            **dict.fromkeys(("stream_adds_up", "stream_releases*"), "adds up to|the stream is empty"),
             "streamed_tokens*": "not the plain reply's",
             "chat_stream*": "the stream says",
         },
