@@ -12,6 +12,8 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # A command that a test starts is no worker, and pytest-benchmark would switch itself off in it.
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def seconds_by_case(report):
 
 def main(runtime="docker"):
     options = ["--llama=9222", PROMISES, f"--runtime={runtime}"]
-    timed_check(*options, "-k", "golden")  # warms the cache
+    timed_check(*options, "-k", "test_golden")  # warms the cache
     ours, wall, peak = timed_check(*options)
     inside = sum(check["engine_seconds"] for check in ours["checks"])
     print(f"five promises ({runtime}): {len(ours['checks'])} checks in {wall:.1f} s, exit {ours['exit_status']}")

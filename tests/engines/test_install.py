@@ -10,7 +10,7 @@ import pytest
 
 from support import ROOT, git, load
 
-SELECTED = "golden or broken_grammar_is_not"
+SELECTED = "test_golden or broken_grammar_is_not"
 
 
 def wheel():
