@@ -16,6 +16,7 @@ from pinproof.spec.line import LaunchLine
 from pinproof.targets.engine import Engine
 from pinproof.targets.tolerance import Noise
 
+_SEGMENTATION_FAULT, _TRIES_FOR_A_REASON = 139, 20
 _COMPLAINT = re.compile(r"(?i).*(\berror\b|failed|invalid|unknown|not supported|requires|has been removed|cannot).*")
 _SAMPLER_DEFAULTS = (
     *("temperature", "top_k", "top_p", "min_p", "typical_p", "xtc_probability", "mirostat"),
@@ -92,7 +93,8 @@ class Deployment:
         """The server; or a failure in its own words, with what the build has in place of a flag that it refuses."""
         try:
             return self.server
-        except StartFailed as failure:
+        except StartFailed as first:
+            failure = self._with_its_reason(first)
             log = failure.log.partition("\nusage:")[0]
             said = list(dict.fromkeys(each.group().strip()[:240] for each in _COMPLAINT.finditer(log)))[:5]
             ending = (
@@ -102,6 +104,18 @@ class Deployment:
             )
             reason = "\n".join(f"  {line}" for line in said) or log_tail(log)
             raise Violation(f"under your launch line the server {ending}:\n{reason}{self._in_its_place(log)}") from None
+
+    def _with_its_reason(self, failure: StartFailed) -> StartFailed:
+        """A crash can outrun the logger's thread, and take the line with the cause along. Another try may keep it."""
+        for _ in range(_TRIES_FOR_A_REASON):
+            if failure.exit_code != _SEGMENTATION_FAULT or _COMPLAINT.search(failure.log):
+                break
+            try:
+                self.engine.start(self.engine.launch_under(self.line)).remove()
+                break
+            except StartFailed as again:
+                failure = again
+        return failure
 
     def _in_its_place(self, log: str) -> str:
         if not (refused := re.search(r"(?:invalid|unknown) argument: (-[\w-]+)", log)):
