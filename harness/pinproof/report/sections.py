@@ -8,6 +8,7 @@ from pinproof.errors import FAILED, HOLDS, UNVERIFIED
 from pinproof.report import surface
 from pinproof.report.text import plural
 from pinproof.symptoms import headline, pattern_of
+from pinproof.verdicts.contrast import BETWEEN_BUILDS
 from pinproof.verdicts.records import OUTCOMES, CheckResult, SpeedCase
 from pinproof.verdicts.verdict import HARMS, Finding, Standing, Verdict
 
@@ -99,7 +100,7 @@ def _described(group: list[Finding]) -> Entry:
             upstream = f" ({listing.upstream})" if listing.upstream else ""
             lines.append(f"{'accepted' if listing.own else 'known'}: {listing.reason}{upstream}")
     lines += [f"reproduce: {check.artifacts}/reproduce.sh"] if check.artifacts else []
-    lines += [f"replay: {check.replay}"] if check.replay and not check.evidence.get("between_builds") else []
+    lines += [f"replay: {check.replay}"] if check.replay and not check.evidence.get(BETWEEN_BUILDS) else []
     lines += [f"also: {each}" for each in ids[1:_MOST_NAMED]]
     family = f"{check.family}: " if _family_of(check) else ""
     return family + ids[0] + (f" and {len(ids) - 1} more" if ids[1:] else ""), "\n".join(dict.fromkeys(lines))

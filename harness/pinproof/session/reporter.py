@@ -19,7 +19,7 @@ from pinproof.session.facts import Facts, hardware, settings_of
 from pinproof.session.runner import Runner
 from pinproof.signals import interrupt_on_termination
 from pinproof.verdicts.records import Asked, CheckResult, Report, Settings, Shard, header
-from pinproof.verdicts.shards import joined_targets
+from pinproof.verdicts.shards import joined_targets, joined_tolerances
 from pinproof.verdicts.storage import report_to_json
 from pinproof.verdicts.verdict import decide
 
@@ -43,13 +43,12 @@ class Reporter:
 
     def _absorb(self, news: Facts) -> Facts:
         old = self._facts or Facts()
-        widest = sorted([*old.tolerances, *news.tolerances], key=lambda each: each.used)
         self._facts = old.but(
             **{name: value for name, value in news if value and name != "result"}
             | {
                 "targets": joined_targets([*old.targets, *news.targets]),
                 "models": list({model.name: model for model in (*old.models, *news.models)}.values()),
-                "tolerances": list({each.setup: each for each in widest}.values()),
+                "tolerances": joined_tolerances([*old.tolerances, *news.tolerances]),
                 "missing": list(dict.fromkeys([*old.missing, *news.missing])),
             }
         )

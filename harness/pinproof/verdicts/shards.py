@@ -2,7 +2,7 @@
 
 from pinproof.errors import BadInput
 from pinproof.verdicts.gaps import differences_in_method
-from pinproof.verdicts.records import Report, Shard, TargetFacts
+from pinproof.verdicts.records import Report, Shard, TargetFacts, Tolerance
 
 
 def joined_targets(targets: list[TargetFacts]) -> list[TargetFacts]:
@@ -13,6 +13,11 @@ def joined_targets(targets: list[TargetFacts]) -> list[TargetFacts]:
         known = {key: value for key, value in target.to_json().items() if value and value != "none"}
         rows[target.name] = before.but(**known | {"launches": list(dict.fromkeys(before.launches + target.launches))})
     return list(rows.values())
+
+
+def joined_tolerances(tolerances: list[Tolerance]) -> list[Tolerance]:
+    """For each setup, the widest that was used."""
+    return list({each.setup: each for each in sorted(tolerances, key=lambda each: each.used)}.values())
 
 
 def _require_one_run(shards: list[tuple[Report, Shard]]) -> None:
@@ -48,14 +53,13 @@ def join_shards(reports: list[Report]) -> Report:
     absent = [f"shard {index}/{count} is missing" for index in range(1, count + 1) if index not in given]
     checks = {check.id: check for report in reports for check in report.checks}
     not_run = [each for each in selected if each not in checks]
-    widest = sorted((each for report in reports for each in report.tolerances), key=lambda each: each.used)
     return first.but(
         shard=None,
         missing=list(dict.fromkeys([*absent, *(gap for report in reports for gap in report.missing)])),
         partial=any(report.partial for report in reports) or bool(not_run and not absent),
         targets=joined_targets([target for report in reports for target in report.targets]),
         models=list({model.name: model for report in reports for model in report.models}.values()),
-        tolerances=list({each.setup: each for each in widest}.values()),
+        tolerances=joined_tolerances([each for report in reports for each in report.tolerances]),
         checks=[checks[each] for each in dict.fromkeys([*selected, *checks]) if each in checks],
         not_run=not_run,
         seconds=round(sum(report.seconds for report in reports), 2),

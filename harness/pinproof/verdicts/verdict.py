@@ -8,7 +8,7 @@ from pinproof.errors import FAILED, HOLDS, UNVERIFIED
 from pinproof.known import KnownFailure
 from pinproof.spec.model import YOUR_MODEL, Scope
 from pinproof.symptoms import Fault, fault_of, nats_of, pattern_of
-from pinproof.verdicts.contrast import against
+from pinproof.verdicts.contrast import BETWEEN_BUILDS, against
 from pinproof.verdicts.gaps import gaps_between, gaps_in
 from pinproof.verdicts.records import CheckResult, Report, SpeedCase
 
@@ -139,7 +139,7 @@ def _gaps_in_findings(findings: list[Finding], terms: Terms, only_timed: bool) -
     if alone := [each.check.id for each in findings if each.standing is Standing.UNJUDGED and not each.was]:
         gaps.append(f"{len(alone)} of the checks do not pass on NEW and did not run on OLD, such as {alone[0]}")
     return gaps + [
-        each.check.said for each in findings if each.check.evidence.get("between_builds") and each.check.seen == "error"
+        each.check.said for each in findings if each.check.evidence.get(BETWEEN_BUILDS) and each.check.seen == "error"
     ]
 
 
