@@ -1,12 +1,15 @@
 """What engines compute on. All that differs between devices is a field here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Device:
     name: str
+    backend: str = ""  # ggml's name for it, as in "CUDA0" and "Vulkan0"
     is_gpu: bool = False
+    in_software: bool = False  # a GPU's back end, on a device that the CPU emulates
+    package: str = "cpu"  # how the build string of its conda-forge packages begins
     tolerance_factor: float = 1
     cmake_options: tuple[str, ...] = ()
     compiler: str = ""  # the variable that names its own compiler, if it has one
@@ -26,7 +29,9 @@ class Device:
 CPU = Device("cpu")
 CUDA = Device(
     "cuda",
+    backend="CUDA",
     is_gpu=True,
+    package="cuda",
     tolerance_factor=2,  # not measured on hardware
     cmake_options=("-DGGML_CUDA=ON",),
     compiler="CUDACXX",
@@ -34,4 +39,14 @@ CUDA = Device(
     archive_glibc=(2, 39),  # upstream makes them on Ubuntu 24.04
     runtime_archive="cudart-",
 )
-DEVICES = {device.name: device for device in (CPU, CUDA)}
+VULKAN = Device(
+    "vulkan",
+    backend="Vulkan",
+    is_gpu=True,
+    package="cpu",  # from 8224 on, these hold the Vulkan back end too
+    tolerance_factor=2,  # not measured on hardware
+    cmake_options=("-DGGML_VULKAN=ON",),
+    archive_label="vulkan-",
+)
+LAVAPIPE = replace(VULKAN, name="lavapipe", in_software=True, tolerance_factor=1)
+DEVICES = {device.name: device for device in (CPU, CUDA, VULKAN, LAVAPIPE)}

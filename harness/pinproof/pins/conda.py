@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pinproof.devices import CPU
+from pinproof.devices import CPU, DEVICES
 from pinproof.errors import CannotVerify, PinproofError
 from pinproof.files import write_json
 from pinproof.pins.build import Build
@@ -28,21 +28,22 @@ def _gateway() -> Any:
 
 def published_builds(device: str = CPU.name) -> list[int]:
     """The llama.cpp builds on conda-forge, oldest first. With no network, the list as it was last seen."""
-    remembered = cache_root() / "conda" / f"published-{device}.json"
+    package = DEVICES[device].package
+    remembered = cache_root() / "conda" / f"published-{package}.json"
     try:
         found = asyncio.run(_gateway().query([CHANNEL], [SUBDIR], ["llama.cpp"], recursive=False))
     except Exception as error:
         if remembered.is_file():
             return list(json.loads(remembered.read_text()))
         raise CannotVerify(f"cannot read the {CHANNEL} index: {error}") from None
-    versions = {str(record.version) for records in found for record in records if device in str(record.build)}
+    versions = {str(record.version) for records in found for record in records if package in str(record.build)}
     builds = sorted(int(version) for version in versions if version.isdigit())
     write_json(remembered, builds)
     return builds
 
 
 def entry_name(number: str, device: str) -> str:
-    return f"builds/llama-{number}-{device}"
+    return f"builds/llama-{number}-{DEVICES[device].package}"
 
 
 def has_build(number: str, device: str) -> bool:
@@ -50,7 +51,7 @@ def has_build(number: str, device: str) -> bool:
 
 
 def install_llama(pin: Pin, device: str) -> Build:
-    entry = environment(entry_name(pin.value, device), [f"llama.cpp {pin.value}.* {device}*"])
+    entry = environment(entry_name(pin.value, device), [f"llama.cpp {pin.value}.* {DEVICES[device].package}*"])
     package = entry.facts["llama.cpp"]
     return Build(
         pin,

@@ -90,7 +90,7 @@ def _marks(exchanges: list[Exchange], summary: str) -> list[list[str]]:
 def _obtain(target: Target) -> str:
     build = target.installed
     if build and build.origin.startswith("conda-forge"):
-        variant = f"llama.cpp={build.identity}={target.host.device}*"
+        variant = f"llama.cpp={build.identity}={target.host.device.package}*"
         return f"micromamba create -p llama -c conda-forge '{variant}', then put llama/bin on the PATH"
     if target.pin.kind == "build":
         return f"take release b{target.pin.value} of ggml-org/llama.cpp, and put its llama-server on the PATH"
