@@ -47,7 +47,8 @@ class KnownFailure:
         return not any(re.search(self.symptom, text) for text in ("", "qz jxv: 0", "\0"))
 
     def is_about(self, check_id: str, device: str) -> bool:
-        return self.device in ("", device) and any(id_matches(each, check_id) for each in self.checks)
+        on_device = self.device in ("", device, *(DEVICES[device].names if device in DEVICES else ()))
+        return on_device and any(id_matches(each, check_id) for each in self.checks)
 
     def excuses(self, summary: str) -> bool:
         """Whether this is the listed failure. A crash or a hang is covered only by an entry that names it."""

@@ -75,8 +75,12 @@ class Endpoint(Server):
         timeout: float | None = None,
         headers: dict[str, str] | None = None,
         until: bytes | None = None,
+        into: bytearray | None = None,
     ) -> Reply:
-        """Any status comes back. `body` is JSON or raw bytes. With `until`, hang up once that has been received."""
+        """Any status comes back. `body` is JSON or raw bytes.
+
+        With `until`, hang up once that has been received. `into` keeps what arrived, even if the server then dies.
+        """
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         seconds = timeout or self.timeout
         sent = {"Content-Type": "application/json", **self.authorization, **(headers or {})}
@@ -85,7 +89,7 @@ class Endpoint(Server):
         running = trial.current()
         exchange = running.note_request(trial.Exchange(self, method, path, content))
         client, deadline = _http(self.url.startswith("https"), self.keep_alive), time.monotonic() + seconds
-        received = bytearray()
+        received = bytearray() if into is None else into
         with (
             self._translating_errors(f"{method} {path}", seconds),
             running.waiting_for_engine(),

@@ -65,6 +65,15 @@ def read_completion(reply: Any) -> Completion:
         )
 
 
+def streamed_prediction(events: list[dict[str, Any]]) -> Prediction:
+    """What a stream has sent so far. It says nothing of the prompt, and counts as cut by a limit."""
+    with reading(events):
+        sent = [event for event in events if not event.get("stop")]
+        steps = [step for event in sent for step in event["completion_probabilities"]]
+        text = "".join(event["content"] for event in sent)
+        return Prediction([step["id"] for step in steps], list(map(_candidates, steps)), text, "limit", 0, len(steps))
+
+
 class LlamaServer:
     """Requests are greedy unless they say otherwise. Keyword arguments are /completion's own fields."""
 

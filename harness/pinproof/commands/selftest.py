@@ -77,6 +77,7 @@ def _selected(spec: Spec) -> list[Mutant]:
         mutant
         for mutant in MUTANTS.values()
         if has_its_target(mutant)
+        and (spec.device.is_gpu or not mutant.needs_gpu)
         and mutant.promise in (spec.only or FOLDERS)
         and any(word in mutant.name for word in words)
     ]

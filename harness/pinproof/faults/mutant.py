@@ -33,6 +33,7 @@ class Mutant:
     edits: tuple[Edit, ...] = ()
     middleware: Callable[[], Middleware] | None = None  # made anew for each server
     relaunch: Callable[[Command], Command] | None = None  # changes how the server is started
+    needs_gpu: bool = False  # it shows only on a device back end
     blunt: bool = False  # it breaks every request, so no check that sends one may pass
 
     def behaviour(self, forward: Forward, kill: Callable[[], None]) -> Behaviour:

@@ -20,6 +20,8 @@ _NETWORKS: dict[str, Callable[[], weights.Network]] = {
     "hybrid_trunk": weights.hybrid_trunk,
     "sliding": weights.sliding_window,
     "attention_mtp": weights.attention_mtp,
+    "convolution": weights.convolution,
+    "wide_cache": weights.wide_cache,
     "draft": weights.draft,
     "long": weights.long_context,
     "scripted": scripted,
@@ -67,7 +69,7 @@ def probe(name: str) -> Model:
             "architecture": network.architecture,
             "has_next_n": "nextn_predict_layers" in network.metadata,
             "quantized": precision.startswith("q"),
-            "can_cut_back": network.architecture not in ("qwen35", "gemma3"),
+            "can_cut_back": network.architecture not in ("qwen35", "gemma3", "lfm2"),
         }
 
     recipe = digest([Path(__file__).with_name(source).read_text() for source in _RECIPE])

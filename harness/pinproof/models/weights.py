@@ -187,6 +187,37 @@ def sliding_window() -> Network:
     return network
 
 
+def convolution() -> Network:
+    """lfm2: a short convolution, whose state cannot be cut back, then attention."""
+    taps = 4
+    network = Network("lfm2", layers=2, metadata={"shortconv.l_cache": taps, "attention.head_count_kv": [0, 1]})
+    builder = _Builder(network)
+    network.tensors["token_embd_norm.weight"] = network.tensors.pop("output_norm.weight")
+    builder.put("blk.0.shortconv.conv", builder.matrix(network.width, taps))
+    builder.put("blk.0.shortconv.in_proj", builder.matrix(3 * network.width, network.width))
+    builder.put("blk.0.shortconv.out_proj", builder.residual(network.width, 1.5))
+    builder.attention("blk.1.", 9.5)
+    builder.norms("blk.1.", "attn_q_norm", "attn_k_norm", size=network.head_size, gain=1.4)
+    for block in ("blk.0.", "blk.1."):
+        builder.norms(block, "attn_norm", "ffn_norm")
+        builder.feed_forward(block, 0.5)
+    return network
+
+
+def wide_cache() -> Network:
+    """Few weights, but 128 KiB of KV cache for each token."""
+    heads, head_size = 256, 128
+    sizes = dict.fromkeys(("attention.key_length", "attention.value_length", "rope.dimension_count"), head_size)
+    network = Network("llama", layers=1, width=32, heads=heads, metadata={**sizes, "attention.head_count_kv": heads})
+    builder = _Builder(network)
+    builder.norms("blk.0.", "attn_norm", "ffn_norm")
+    for name in ("attn_q", "attn_k", "attn_v"):
+        builder.put(f"blk.0.{name}", builder.matrix(heads * head_size, network.width))
+    builder.put("blk.0.attn_output", builder.residual(heads * head_size, 0.01))
+    builder.feed_forward("blk.0.", 0.01)
+    return network
+
+
 def poisoned(network: Network) -> Network:
     """The control token now makes every logit NaN, as a failing device does."""
     network.tensors["token_embd.weight"][vocabulary.token_id(vocabulary.CONTROL_TEXT)] = np.nan

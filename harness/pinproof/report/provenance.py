@@ -8,6 +8,7 @@ def provenance(report: Report) -> list[tuple[str, str]]:
     for target in report.targets:
         details = [target.pin, target.runtime, target.origin, target.checksum and f"sha256 {target.checksum}"]
         rows.append((target.name, ", ".join(filter(None, details))))
+        rows += [(f"{target.name} CPU features", " ".join(target.cpu_features))] if target.cpu_features else []
         rows += [(f"{target.name} flags", line) for line in target.launches]
     rows += [("model", f"{model.name}, sha256 {model.sha256}") for model in report.models]
     rows += [(key, str(value)) for key, value in report.settings.to_json().items() if value not in (None, [], {})]

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pinproof.devices import LAVAPIPE
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED
 from pinproof.report import surface
 from pinproof.report.text import plural
 from pinproof.symptoms import headline, pattern_of
 from pinproof.verdicts.contrast import BETWEEN_BUILDS
-from pinproof.verdicts.records import OUTCOMES, CheckResult, SpeedCase
+from pinproof.verdicts.records import OUTCOMES, CheckResult, Report, SpeedCase
 from pinproof.verdicts.verdict import HARMS, Finding, Standing, Verdict
 
 CHECK_WORDS = {HOLDS: "HOLDS", FAILED: "FAILED", UNVERIFIED: "NOT VERIFIED"}
@@ -59,11 +60,25 @@ def verdict_line(verdict: Verdict) -> str:
     return f"{_DIFF_WORDS[verdict.status]}: {old.title} -> {new.title}: {', '.join(news)} ({checks})"
 
 
+def _other_cpu_features(old: Report, new: Report) -> list[str]:
+    before = {target.name: set(target.cpu_features) for target in old.targets}
+    pairs = ((target.name, before.get(target.name), set(target.cpu_features)) for target in new.targets)
+    return [
+        f"warning: the builds of {name} differ in CPU features, which moves speed and rounding: "
+        + ", ".join(f"{each} on {'NEW' if each in now else 'OLD'} only" for each in sorted(was ^ now))
+        for name, was, now in pairs
+        if was and now and was != now
+    ]
+
+
 def notes(verdict: Verdict) -> list[str]:
     """The lines under the verdict."""
     settings, found = verdict.new.settings, [*verdict.reasons, *(f"warning: {each}" for each in verdict.new.warnings)]
     if (settings.model or "").startswith("twin:"):
         found.append("the model is a twin: it verifies your model's code paths, not its quality")
+    if settings.device == LAVAPIPE.name:
+        found.append("the device is lavapipe, which the CPU emulates: it verifies the Vulkan back end, not a GPU")
+    found += _other_cpu_features(verdict.old, verdict.new) if verdict.old else []
     if settings.replaced:
         found.append(f"replaced in your launch line: {', '.join(settings.replaced)}")
     unlisted = [each for each in verdict.that(Standing.CARRIED) if not each.listed_on_new(verdict.new)]

@@ -1,6 +1,7 @@
 """A server in a container: unprivileged, read-only, and published on 127.0.0.1 alone."""
 
 import os
+import stat
 import threading
 from contextlib import suppress
 from functools import cached_property
@@ -13,9 +14,10 @@ from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
 from pinproof import reaper
 from pinproof.errors import CannotVerify
-from pinproof.runtime import images
-from pinproof.runtime.instance import Command, Instance, engine_is_remote
-from pinproof.runtime.libraries import host_libraries
+from pinproof.runtime import images, kernel_cache
+from pinproof.runtime.docker_host import docker_address, engine_is_remote
+from pinproof.runtime.instance import Command, Instance
+from pinproof.runtime.libraries import host_libraries, is_nvidias
 from pinproof.runtime.process import free_port
 from pinproof.runtime.tunnel import RELAY, Tunnel, relay_program
 
@@ -25,12 +27,20 @@ _SCRATCH = "/run/pinproof"  # not /tmp, where it would hide a model that was cop
 _NOBODY = 65534
 
 
-def device_requests(gpus: tuple[str, ...] | None) -> list[DeviceRequest]:
+def device_requests(gpus: tuple[str, ...] | None, graphics: bool = False) -> list[DeviceRequest]:
     """What `docker run --gpus` sends. The daemon takes a count or ids, never both."""
     if gpus is None:
         return []
     chosen: dict[str, Any] = {"device_ids": list(gpus)} if gpus else {"count": -1}
-    return [DeviceRequest(capabilities=[["gpu"]], **chosen)]
+    return [DeviceRequest(capabilities=[["gpu", "compute", "utility", "graphics"] if graphics else ["gpu"]], **chosen)]
+
+
+def user_for(mounts: tuple[Path, ...]) -> tuple[int, int]:
+    """The caller. In place of root it is nobody, unless only its owner can read a file, such as a model."""
+    if os.getuid():
+        return os.getuid(), os.getgid() or _NOBODY
+    closed = (status for path in mounts if path.exists() and not (status := path.stat()).st_mode & stat.S_IROTH)
+    return next(((status.st_uid, status.st_gid) for status in closed), (_NOBODY, _NOBODY))
 
 
 class DockerEngine:
@@ -39,7 +49,7 @@ class DockerEngine:
             self.client = docker.from_env(timeout=120, max_pool_size=32)
             self.client.ping()
         except (DockerException, OSError) as error:
-            address = os.environ.get("DOCKER_HOST") or "the default socket"
+            address = docker_address() or "the default socket"
             cause = next((text for text in ("Permission denied", "Connection refused") if text in str(error)), None)
             raise CannotVerify(f"no Docker engine answers at {address}" + (f" ({cause})" if cause else "")) from None
         self.remote = engine_is_remote()
@@ -54,13 +64,23 @@ class DockerEngine:
         try:
             return Container(self, command, self._settings(command))
         except (DockerException, OSError) as error:
-            raise CannotVerify(f"Docker cannot start the container: {getattr(error, 'explanation', error)}") from None
+            said = str(getattr(error, "explanation", error))
+            if "bind source path does not exist" in said:
+                said += "; if pinproof itself runs in a container, or the engine in a VM, set PINPROOF_DOCKER_REMOTE=1"
+            raise CannotVerify(f"Docker cannot start the container: {said}") from None
 
     def _settings(self, command: Command) -> dict[str, Any]:
+        device, (user, group) = command.device_files, user_for(() if self.remote else command.mounts)
         groups = [{str(path): path} for path in command.mounts]
-        environment = {"HOME": _SCRATCH, "TMPDIR": _SCRATCH, **command.environment}
+        groups += [{str(path): path.resolve()} for path in device.drivers if not is_nvidias(path.name)]
+        kept, caches = ("", {}) if self.remote else kernel_cache.prepared(device, user)
+        environment = {
+            **dict.fromkeys(("HOME", "TMPDIR", "XDG_RUNTIME_DIR"), _SCRATCH),
+            **caches,
+            **command.environment,
+        }
         if not command.image:
-            needed = host_libraries(Path(command.argv[0]), command.libraries, command.mounts)
+            needed = host_libraries(Path(command.argv[0]), command.libraries, command.mounts, device.drivers)
             groups.insert(1, {f"{_HOST_LIBRARIES}/{Path(name).name}": path for name, path in needed.items()})
             environment["LD_LIBRARY_PATH"] = ":".join([*map(str, command.libraries), _HOST_LIBRARIES])
         image = images.find_or_pull(self.client, command.image) if command.image else self._image
@@ -68,14 +88,18 @@ class DockerEngine:
         if self.remote:
             settings["image"] = images.with_files(self.client, image, [{RELAY: relay_program()}, *groups])
         else:
-            files = {inside: path for group in groups for inside, path in group.items()}
+            files = {inside: path for each in groups for inside, path in each.items()}
             settings["mounts"] = [Mount(inside, str(path), "bind", read_only=True) for inside, path in files.items()]
+            settings["mounts"] += [Mount(kept, kept, "bind")] if kept else []
             settings["ports"] = {f"{INNER_PORT}/tcp": ("127.0.0.1", (command.port and free_port(command.port)) or None)}
         return settings | {
             "command": command.filled_in("127.0.0.1" if self.remote else "0.0.0.0", INNER_PORT, _SCRATCH),
             "environment": environment,
             "labels": {reaper.RUN_LABEL: reaper.RUN_ID},
-            "user": f"{os.getuid() or _NOBODY}:{os.getgid() or _NOBODY}",
+            "user": f"{user}:{group}",
+            "group_add": sorted({str(node.stat().st_gid) for node in device.nodes}),
+            "devices": [f"{node}:{node}:rw" for node in device.nodes],
+            "mem_limit": command.memory_bytes or None,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "read_only": True,
@@ -84,7 +108,7 @@ class DockerEngine:
             "ulimits": [Ulimit(name="core", soft=0, hard=0)],
             "log_config": LogConfig(type="json-file", config={"max-size": "8m", "max-file": "2"}),
             "healthcheck": {"test": ["NONE"]},
-            "device_requests": device_requests(command.gpus),
+            "device_requests": device_requests(command.gpus, device.graphics),
         }
 
     def track(self, token: str, running: bool) -> None:
@@ -133,6 +157,10 @@ class Container(Instance):
 
     def pause(self) -> None:
         self._api.pause(self.id)
+
+    def signal(self, number: int) -> None:
+        with suppress(APIError):  # it has already ended
+            self._api.kill(self.id, int(number))
 
     def remove(self) -> None:
         if self._tunnel:

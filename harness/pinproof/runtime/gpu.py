@@ -5,8 +5,9 @@ import re
 import subprocess
 import sys
 
+from pinproof.devices import CUDA, Device
 from pinproof.errors import CannotVerify
-from pinproof.runtime.instance import engine_is_remote
+from pinproof.runtime.docker_host import engine_is_remote
 
 _FIELDS = ("index", "uuid", "name", "driver_version", "memory.total", "clocks.sm", "clocks.max.sm", "clocks.mem")
 
@@ -53,13 +54,27 @@ def assign(gpus: list[dict[str, str]], worker: int | None) -> tuple[str, ...]:
     return (names[worker % len(names)],) if names else ()
 
 
-def require_offload(log: str, name: str) -> None:
-    """Some builds say "offloaded 3/3 layers" with no device at all, so weights must also sit in a CUDA buffer."""
-    layers = re.search(r"offloaded (\d+)/(\d+) layers to GPU", log)
-    if not (layers and int(layers[1]) and re.search(r"CUDA(\d+|_Split) +(model )?buffer size", log)):
-        cause = re.search(r".*(failed to initialize CUDA|no usable GPU|without support for GPU).*", log)
-        said = cause.group().strip() if cause else "its log shows no layers in a CUDA buffer"
+def offloaded_layers(log: str) -> tuple[int, int]:
+    """How many, and of how many."""
+    found = re.search(r"offloaded (\d+)/(\d+) layers to GPU", log)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
+def devices_in(log: str) -> list[str]:
+    """The devices that a server says it uses, in its driver's words."""
+    return list(dict.fromkeys(re.findall(r"using device [A-Za-z]+\d+ \((.+?)\)(?: \([^()]*\))? - \d+ MiB", log)))
+
+
+def require_offload(log: str, name: str, device: Device = CUDA) -> None:
+    """Some builds say "offloaded 3/3 layers" with no device at all, so weights must also sit in a device's buffer."""
+    if not (offloaded_layers(log)[0] and re.search(rf"{device.backend}(\d+|_Split) +(model )?buffer size", log)):
+        cause = re.search(
+            r".*(failed to initialize CUDA|No devices found|no usable GPU|without support for GPU).*", log
+        )
+        said = cause.group().strip() if cause else f"its log shows no layers in a {device.backend} buffer"
         raise CannotVerify(f"{name} fell back to the CPU: {said}")
+    if not device.in_software and (emulated := re.search(r"(Vulkan\d+ \(|vulkan: \d+ = )(llvmpipe|SwiftShader)", log)):
+        raise CannotVerify(f"{name} runs on {emulated[2]}, which is no GPU; --device lavapipe is the lane for that")
 
 
 if __name__ == "__main__":  # `tox -e gpu` runs this before it installs anything, so it needs the standard library only

@@ -1,7 +1,6 @@
 """What to run, and a running server."""
 
 import http.client
-import os
 import re
 import time
 from abc import ABC, abstractmethod
@@ -12,10 +11,20 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pinproof.errors import CannotVerify
+from pinproof.runtime.docker_host import engine_is_remote as engine_is_remote
 from pinproof.symptoms import last_words
 
 # Stand-ins for what only the runtime knows.
 HOST, PORT, SCRATCH = "{host}", "{port}", "{scratch}"
+HIDE_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": ""}
+
+
+@dataclass(frozen=True)
+class DeviceFiles:
+    nodes: tuple[Path, ...] = ()  # in /dev
+    drivers: tuple[Path, ...] = ()  # the host's libraries, loaded at run time
+    graphics: bool = False  # NVIDIA's Vulkan driver is among its graphics libraries
+    kernel_cache: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,9 @@ class Command:
     gpus: tuple[str, ...] | None = None  # None: no GPU. Empty: all of them
     port: int = 0  # on 127.0.0.1; 0 picks a fresh one
     shown: tuple[str, ...] = ()  # the variables that are part of a user's launch line
+    device_files: DeviceFiles = DeviceFiles()
+    offloads: bool = False  # its log must show weights on the device
+    memory_bytes: int = 0  # a container's limit, if it has one
 
     def filled_in(self, host: str, port: int, scratch: str) -> list[str]:
         values = {HOST: host, PORT: str(port), SCRATCH: scratch.rstrip("/") + "/"}
@@ -46,12 +58,6 @@ class StartFailed(CannotVerify):
         return self.exit_code in (0, 1) and not re.search(
             r"\b(CUDA|Vulkan|HIP|SYCL) error|GGML_ASSERT|terminate called", self.log
         )
-
-
-def engine_is_remote() -> bool:
-    """Such a Docker engine sees neither our files nor our loopback interface."""
-    elsewhere = not (os.environ.get("DOCKER_HOST") or "unix:").startswith("unix:")
-    return elsewhere or os.environ.get("PINPROOF_DOCKER_REMOTE") == "1"
 
 
 def log_tail(log: str, lines: int = 8) -> str:
@@ -86,6 +92,9 @@ class Instance(ABC):
     @abstractmethod
     def pause(self) -> None: ...
 
+    def signal(self, number: int) -> None:
+        raise CannotVerify(f"pinproof did not start {self.url} and will not signal it")
+
     @abstractmethod
     def remove(self) -> None:
         """End it and free all that it holds."""
@@ -98,7 +107,7 @@ class Instance(ABC):
 
     def wait_until_ready(self, name: str, seconds: float) -> None:
         began = time.monotonic()
-        while not self._is_healthy():
+        while not self.is_healthy():
             if (code := self.exit_code()) is not None:
                 raise StartFailed(f"{name} ended with {describe_exit(code)} before it was ready", self.log(), code)
             waited = time.monotonic() - began
@@ -106,7 +115,7 @@ class Instance(ABC):
                 raise StartFailed(f"{name} was not ready after {seconds:g} s", self.log(), None)
             time.sleep(min(0.02 + waited / 20, 0.5))
 
-    def _is_healthy(self) -> bool:
+    def is_healthy(self) -> bool:
         try:
             with closing(http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=2)) as connection:
                 connection.request("GET", "/health")

@@ -9,7 +9,11 @@ from pathlib import Path
 from pinproof.errors import CannotVerify
 
 _C_RUNTIME = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl))\.so\.\d+")
-_FROM_THE_DRIVER = re.compile(r"lib(cuda\.so|nvidia-)")  # the NVIDIA container toolkit brings these
+
+
+def is_nvidias(library: str) -> bool:
+    """The NVIDIA container toolkit brings these."""
+    return bool(re.match(r"lib(cuda\.so|nvidia-|\w+_nvidia\.so)", library))
 
 
 def _loaded_by(files: list[Path], folders: tuple[Path, ...] = ()) -> dict[str, Path]:
@@ -35,15 +39,20 @@ def c_runtime() -> list[Path]:
 
 
 @cache
-def host_libraries(program: Path, folders: tuple[Path, ...], mounts: tuple[Path, ...]) -> dict[str, Path]:
-    """By name, what the program and the engine's libraries load from outside the mounts and the C runtime."""
+def host_libraries(
+    program: Path, folders: tuple[Path, ...], mounts: tuple[Path, ...], drivers: tuple[Path, ...] = ()
+) -> dict[str, Path]:
+    """By name, what the program, the engine and the drivers load from outside the mounts and the C runtime."""
+    # NVIDIA's Vulkan driver opens this by name, so ldd does not list it.
+    opened = [path for each in drivers if is_nvidias(each.name) for path in each.parent.glob("libEGL.so.1")]
     engine = {
         path.resolve() for folder in folders for name in ("libllama", "libggml") for path in folder.glob(f"{name}*.so*")
     }
+    needed = _loaded_by([program, *sorted(engine), *drivers, *opened], folders)
     return {
         name: path.resolve()
-        for name, path in _loaded_by([program, *sorted(engine)], folders).items()
+        for name, path in (needed | {path.name: path for path in opened}).items()
         if name
-        and not (_C_RUNTIME.fullmatch(Path(name).name) or _FROM_THE_DRIVER.match(name))
+        and not (_C_RUNTIME.fullmatch(Path(name).name) or is_nvidias(name))
         and not any(path.resolve().is_relative_to(mount.resolve()) for mount in mounts if mount.is_dir())
     }

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pinproof import reaper
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.runtime.instance import Command, Instance
+from pinproof.runtime import kernel_cache
+from pinproof.runtime.instance import HIDE_GPUS, Command, Instance
 
 _LOG_BYTES = 1 << 20
 _used_ports: set[int] = set()
@@ -44,9 +45,11 @@ class Process(Instance):
         if command.libraries:
             inherited = filter(None, [environment.get("LD_LIBRARY_PATH")])
             environment["LD_LIBRARY_PATH"] = ":".join([*map(str, command.libraries), *inherited])
-        if command.gpus or command.gpus is None:
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(command.gpus or ())
-        environment |= command.environment
+        if command.gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(command.gpus)
+        elif command.gpus is None and not command.offloads:  # even with -ngl 0, large batches would go to a GPU
+            environment |= HIDE_GPUS
+        environment |= {**kernel_cache.prepared(command.device_files, os.getuid())[1], **command.environment}
         argv = command.filled_in("127.0.0.1", port, str(self._scratch))
         with (self._scratch / "server.log").open("wb") as log:
             try:
@@ -69,6 +72,9 @@ class Process(Instance):
 
     def pause(self) -> None:
         reaper.signal_session(self._process.pid, signal.SIGSTOP)
+
+    def signal(self, number: int) -> None:
+        reaper.signal_session(self._process.pid, number)
 
     def remove(self) -> None:
         reaper.stop(self._process)

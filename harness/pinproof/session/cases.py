@@ -29,7 +29,10 @@ MARKERS = [
     "thorough: only in --profile thorough",
     "slow: only in --profile thorough, or with -m slow",
     "disruptive: can crash a server, so it does not run on an attached URL without --allow-crashes",
+    "gpu: only on a device back end",
     "cuda: only with --device cuda",
+    "vulkan: only with --device vulkan or lavapipe",
+    "lavapipe: only with --device lavapipe",
     "option(name): only when that option is given",
     "promise(name): the promise that the check belongs to, where its folder does not say",
     "companion: the results of other checks rest on it, so it runs whenever they do",
@@ -49,7 +52,7 @@ _PARTS = {
     "client_grammar": parts.YOUR_CLIENT,
 }
 # The attention probe stands for any model, so what is found on it belongs to no family.
-_FAMILIES = {"hybrid": "qwen35", "sliding": "gemma3", "attention_mtp": "glm4moe"}
+_FAMILIES = {"hybrid": "qwen35", "sliding": "gemma3", "attention_mtp": "glm4moe", "convolution": "lfm2"}
 
 
 class Case(NamedTuple):
@@ -100,6 +103,9 @@ def parametrize(metafunc: pytest.Metafunc, resources: Resources) -> None:
         also_own = own and "probe" not in _needs(node, fixtures)
         if marker:
             probes = () if alone else (*marker.args, *(marker.kwargs.get("thorough", ()) if spec.thorough else ()))
+            # A back end can get one recurrent family wrong, and the promises must then still meet a sound one.
+            if spec.device.is_gpu and {"attention", "hybrid"} <= set(probes):
+                probes += ("convolution",)
             cases |= {f"{name}-{probe}": (Case(name), probe) for probe in probes}
             cases |= {f"{name}-{OWN}": (Case(name, own), OWN)} if alone or also_own else {}
         elif alone or follows_the_user:

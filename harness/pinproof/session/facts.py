@@ -9,6 +9,7 @@ from pathlib import Path
 from pinproof.known import build_name
 from pinproof.pins.cache import digest, sha256_of
 from pinproof.spec import Spec
+from pinproof.spec.model import YOUR_CHECKS, YOUR_TEMPLATES, YOUR_TRACES
 from pinproof.targets.base import Target
 from pinproof.targets.resources import Resources
 from pinproof.verdicts.records import CheckResult, Hardware, ModelFacts, Record, Settings, TargetFacts, Tolerance
@@ -36,9 +37,12 @@ def target_facts(target: Target) -> TargetFacts:
     facts = TargetFacts(name=target.name, pin=str(target.pin), runtime=target.runtime, launches=list(target.launches))
     if build := target.installed:
         facts = facts.but(build=build.identity, checksum=build.checksum, origin=build.origin)
-    return facts.but(
-        **{key: value for key, value in (("listed_as", listed_as(target)), ("serves", target.serves)) if value}
-    )
+    told = {
+        "listed_as": listed_as(target),
+        "serves": target.serves,
+        "cpu_features": target.host.cpu_features.get(target.name),
+    }
+    return facts.but(**{key: value for key, value in told.items() if value})
 
 
 def facts_of(resources: Resources) -> Facts:
@@ -85,9 +89,9 @@ def content_of(path: Path) -> str:
 
 def settings_of(spec: Spec) -> Settings:
     inputs = {
-        "your traces": [spec.traces] if spec.traces else [],
-        "your checks": spec.checks,
-        "your templates": spec.templates,
+        YOUR_TRACES: [spec.traces] if spec.traces else [],
+        YOUR_CHECKS: spec.checks,
+        YOUR_TEMPLATES: spec.templates,
     }
     line = spec.line and spec.line.on(spec.device)
     return Settings(

@@ -30,7 +30,8 @@ def applies(item: pytest.Item, check: Check, spec: Spec) -> bool:
         has("sampled") and check.trace and not has_sampled(check.trace),
         has("thorough") and not spec.thorough,
         has("slow") and not spec.thorough and config.option.markexpr != "slow",
-        any(has(name) and name != spec.device.name for name in DEVICES),
+        any(has(name) and name not in spec.device.names for name in DEVICES),
+        has("gpu") and not spec.device.is_gpu,
         any(
             not (spec.pins.get(name) or getattr(spec, {"server_args": "line"}.get(name, name), None))
             for name in options

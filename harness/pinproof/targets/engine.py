@@ -66,15 +66,15 @@ class Engine(Target):
 
     def command(self, flags: Flags, *files: Path, model: Model | None = None, on_gpu: bool = True) -> Command:
         build = self.build
-        return Command(
+        command = Command(
             argv=(*([str(build.server)] if build.server else []), *flags),
             mounts=(*build.mounts, *dict.fromkeys(files)),
             libraries=build.libraries,
             environment=self.host.environment(model) if model else {},
             image=f"sha256:{build.checksum}" if self.pin.kind == "image" else "",
             in_container=build.in_container,
-            gpus=self.host.gpus if on_gpu else None,
         )
+        return self.host.access.granted(command, hidden=not on_gpu)
 
     def output_of(self, *flags: str) -> tuple[int | None, str]:
         """Exit code and output of a llama-server that ends by itself."""
@@ -82,15 +82,13 @@ class Engine(Target):
             raise Unsupported("an attached server cannot be started with other flags")
         return self.host.launcher.run(self.command(flags))
 
-    def failed_start(self, *flags: str, hide_gpus: bool = False) -> tuple[int | None, str]:
+    def failed_start(self, *flags: str, hide_gpus: bool = False, model: Model | None = None) -> tuple[int | None, str]:
         """Exit code and log of a server that these flags must keep from starting."""
         if self.attached:
             raise Unsupported("an attached server cannot be started with other flags")
-        launch = Launch(self.host.model(None), flags=flags).located()
+        launch = Launch(model or self.host.model(None), flags=flags).located()
         line = ("-m", str(launch.model.path), "--host", HOST, "--port", PORT, "-ngl", "99", *launch.flags)
-        command = self.command(line, *launch.mounts, model=launch.model)
-        if hide_gpus:  # the driver stays, so that the program still loads
-            command = replace(command, environment={**command.environment, "CUDA_VISIBLE_DEVICES": "-1"})
+        command = self.command(line, *launch.mounts, model=launch.model, on_gpu=not hide_gpus)
         try:
             self.host.serve(self.name, command, launch.model).remove()
         except StartFailed as failure:
@@ -169,10 +167,11 @@ class Engine(Target):
         wanted = f"{launch.speculation} speculation" if launch.speculation else "these flags"
         raise Unsupported(f"this build does not take {wanted}" + (f" ({refusal[:120]})" if refusal else ""))
 
-    def _start(self, launch: Launch, flags: Flags, port: int) -> Endpoint:
+    def command_for(self, launch: Launch, flags: Flags, port: int = 0) -> Command:
+        """`flags` is one of the launch's spellings."""
         host, model, line = self.host, launch.model, launch.line or LaunchLine()
         on_gpu = host.device.is_gpu and launch.on_gpu
-        layers = host.device.layers if on_gpu else "0"
+        layers = str(launch.gpu_layers or host.device.layers) if on_gpu else "0"
         flags += ("--host", HOST, "--port", PORT, "--slot-save-path", SCRATCH)
         flags += () if line.sets_threads else ("-t", str(host.threads(model)))
         flags += () if on_gpu and line.sets_layers else ("-ngl", layers)
@@ -181,17 +180,25 @@ class Engine(Target):
         # As a variable, the key stays out of reports and of the machine's list of processes.
         variables = {
             **command.environment,
+            **dict(launch.variables),
             **line.variables,
             **({"LLAMA_API_KEY": line.api_key} if line.api_key else {}),
         }
-        command = replace(command, port=port, environment=variables, shown=tuple(line.variables))
+        environment = {name: value for name, value in variables.items() if value is not None}
+        shown = dict.fromkeys([*command.shown, *dict(launch.variables), *line.variables])
+        return replace(
+            command, port=port, environment=environment, shown=tuple(filter(environment.__contains__, shown))
+        )
+
+    def _start(self, launch: Launch, flags: Flags, port: int) -> Endpoint:
+        host, model, command = self.host, launch.model, self.command_for(launch, flags, port)
         endpoint = host.serve(self.name, command, model)
-        if on_gpu and not self._log_flags and "buffer size" not in endpoint.instance.log():
+        if command.offloads and not self._log_flags and "buffer size" not in endpoint.instance.log():
             endpoint.remove()  # newer builds log where the weights went only when asked to
             self._log_flags = ("-lv", "4")
             endpoint = host.serve(self.name, replace(command, argv=command.argv + self._log_flags), model)
         self.record_launch(command)
-        endpoint.api_key = line.api_key
+        endpoint.api_key = launch.line.api_key if launch.line else ""
         return host.require_device(endpoint)
 
     def _attached(self, name: str | None, custom: bool) -> LlamaServer:

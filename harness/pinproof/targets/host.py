@@ -1,26 +1,36 @@
 """What all targets of a run share: the runtime, the device, the models and the running servers."""
 
 import os
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 from pinproof.clients import trial
 from pinproof.clients.endpoint import KEY_VARIABLES, Endpoint
 from pinproof.errors import Unsupported
+from pinproof.faults.mutant import Mutant
 from pinproof.faults.mutants import mutant_named
 from pinproof.kinds import LLAMA
 from pinproof.models.own import own_model
 from pinproof.models.probes import Model, probe
 from pinproof.pins.pin import parse_pin
 from pinproof.relay import Relay, forward
-from pinproof.runtime import gpu
-from pinproof.runtime.instance import Attached, Command, StartFailed
+from pinproof.runtime import access, gpu
+from pinproof.runtime.instance import Attached, Command, Instance, StartFailed
 from pinproof.runtime.launcher import Launcher
 from pinproof.spec import Spec
 from pinproof.targets.pool import Pool
 from pinproof.targets.tolerance import Noise
 
 OWN = "own"
+_PROBE_MEMORY_BYTES = 12 << 30
+
+
+def cpu_features_in(log: str) -> list[str]:
+    """What a build says that it was compiled to use, such as AVX2."""
+    line = re.search(r"(system[_ ]info).*", log)
+    return sorted(set(re.findall(r"\b([A-Z][A-Z0-9_]+) = 1\b", line.group()))) if line else []
 
 
 class Host:
@@ -28,8 +38,9 @@ class Host:
         """Raises at once for what is plainly wrong or missing, before any engine is downloaded or built."""
         self.spec, self.device = spec, spec.device
         self.mutant = mutant_named(spec.mutant) if spec.mutant else None
-        self.gpus: tuple[str, ...] | None = None
-        self.gpu_facts: list[dict[str, str]] = []
+        self.access = access.Access(spec.device)
+        self.cpu_features: dict[str, list[str]] = {}  # by target
+        self._devices_used: dict[str, None] = {}
         self.noises: dict[str, Noise] = {}  # by setup
         self.models_used: dict[str, Model] = {}
         self.unstarted: list[tuple[Command, Model, StartFailed]] = []  # in the running check
@@ -50,11 +61,20 @@ class Host:
         return Pool(capacity=0 if self.spec.fresh_servers else 10)
 
     def _claim_device(self) -> None:
-        remote = self.launcher.docker and self.launcher.docker.remote
-        if self.device.is_gpu:
-            worker = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
-            self.gpu_facts = [] if remote else gpu.describe_gpus()
-            self.gpus = gpu.assign(self.gpu_facts, int(worker) if worker else None)
+        worker = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
+        self.access = access.claim(self.device, self._is_remote, int(worker) if worker else None)
+
+    @property
+    def _is_remote(self) -> bool:
+        return bool(self.launcher.docker and self.launcher.docker.remote)
+
+    @property
+    def gpus(self) -> tuple[str, ...] | None:
+        return self.access.gpus
+
+    @property
+    def gpu_facts(self) -> list[dict[str, str]]:
+        return [*map(dict, self.access.facts)] or [{"name": name} for name in self._devices_used]
 
     def close(self) -> None:
         if "pool" in vars(self):
@@ -93,30 +113,55 @@ class Host:
         # Without the last, an abort first runs gdb on the process, which takes seconds.
         return {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "GGML_NO_BACKTRACE": "1"}
 
-    def serve(self, target: str, command: Command, model: Model) -> Endpoint:
+    @property
+    def uncached_compile_seconds(self) -> float:
+        """What a server may spend on kernels that another has compiled already: a remote engine keeps none."""
+        return self.device.compile_seconds if self._is_remote else 0
+
+    def timeout(self, model: Model) -> float:
+        return self.spec.request_timeout or (60 if model.is_probe else 600) + self.device.compile_seconds
+
+    def _mutant_of(self, target: str) -> Mutant | None:
+        return self.mutant if self.mutant and self.mutant.target == target else None
+
+    def _as_started(self, target: str, command: Command, model: Model) -> Command:
         self.models_used[model.name] = model
         self.pool.make_room_for(model)
-        seconds = self.spec.request_timeout or (60 if model.is_probe else 600)
-        mutant = self.mutant if self.mutant and self.mutant.target == target else None
+        # A runaway allocation must not take the runner down. What a user's model needs is not ours to guess.
+        command = replace(command, memory_bytes=_PROBE_MEMORY_BYTES) if model.is_probe else command
+        mutant = self._mutant_of(target)
+        return mutant.relaunch(command) if mutant and mutant.relaunch else command
+
+    def start_unready(self, target: str, command: Command, model: Model) -> Endpoint:
+        """A server that may never be ready. The caller must remove it."""
+        return self._endpoint(target, self.launcher.start(self._as_started(target, command, model)), command, model)
+
+    def serve(self, target: str, command: Command, model: Model) -> Endpoint:
+        started = self._as_started(target, command, model)
         try:
             with trial.current().waiting_for_engine():
-                started = mutant.relaunch(command) if mutant and mutant.relaunch else command
-                instance = self.launcher.serve(started, target, max(seconds, 120))
+                instance = self.launcher.serve(started, target, max(self.timeout(model), 120))
         except StartFailed as failure:
             self.unstarted.append((command, model, failure))
             raise
-        remote = bool(self.launcher.docker and self.launcher.docker.remote)
-        endpoint = Endpoint(target, instance, instance.url, model, command, seconds, keep_alive=remote)
-        if mutant and mutant.middleware:
+        if not self.cpu_features.get(target):
+            self.cpu_features[target] = cpu_features_in(instance.log())
+        return self._endpoint(target, instance, command, model)
+
+    def _endpoint(self, target: str, instance: Instance, command: Command, model: Model) -> Endpoint:
+        seconds = self.timeout(model)
+        endpoint = Endpoint(target, instance, instance.url, model, command, seconds, keep_alive=self._is_remote)
+        if (mutant := self._mutant_of(target)) and mutant.middleware:
             relay = Relay(mutant.behaviour(partial(forward, instance.url), instance.kill))
             endpoint.url = relay.url
             endpoint.on_remove.append(relay.close)
         return endpoint
 
     def require_device(self, endpoint: Endpoint) -> Endpoint:
-        if self.device.is_gpu and endpoint.command and endpoint.command.gpus is not None:
+        if endpoint.command and endpoint.command.offloads:
             try:
-                gpu.require_offload(endpoint.instance.log(), endpoint.name)
+                gpu.require_offload(log := endpoint.instance.log(), endpoint.name, self.device)
+                self._devices_used |= dict.fromkeys(gpu.devices_in(log))
             except BaseException:
                 endpoint.remove()
                 raise

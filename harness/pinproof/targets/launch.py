@@ -36,7 +36,9 @@ class Launch:
     context_shift: bool = False
     flags: Flags = ()
     files: tuple[Path, ...] = ()  # to mount, beyond those that the flags name
-    on_gpu: bool = True  # false keeps this server on the CPU in a CUDA run
+    on_gpu: bool = True  # false keeps this server on the CPU in a GPU's run
+    gpu_layers: int | None = None  # None offloads them all
+    variables: tuple[tuple[str, str | None], ...] = ()  # of its environment; None takes one away
     line: LaunchLine | None = None  # a user's, in place of all the options above
 
     def located(self) -> "Launch":

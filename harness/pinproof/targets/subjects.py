@@ -55,8 +55,7 @@ class SubjectTarget(Target):
         except Exception as error:  # remembered, so that a broken binding is compiled once
             return error
 
-    def start(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
-        """Start a server that the caller must remove."""
+    def command(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Command:
         if isinstance(parts := self._parts(), Exception):
             raise parts.with_traceback(None)
         (python, binding, sources), build, host = parts, self.build, self.host
@@ -68,9 +67,13 @@ class SubjectTarget(Target):
             mounts=(*build.mounts, python, binding, sources, *with_other_parts(model.path)),
             libraries=build.libraries,
             environment={**host.environment(model), "PYTHONPATH": search_path, "JEV_API_KEY": api_key},
-            gpus=host.gpus,
             port=port,
         )
+        return host.access.granted(command)
+
+    def start(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
+        """Start a server that the caller must remove."""
+        host, command = self.host, self.command(model, *flags, port=port, api_key=api_key)
         try:
             endpoint = host.serve(self.name, command, model)
         except StartFailed as failure:
@@ -130,10 +133,13 @@ class Jev(SubjectTarget):
         server = self.engine.server()
         return str(server.properties.get("bos_token", "")), server.tokenize
 
-    def start_proxy(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
+    @property
+    def build_flags(self) -> tuple[str, ...]:
         backends = str(self.build.server.parent) if self.build.server else "."
-        identity = ("--engine", f"llama.cpp {self.build.identity}", "--backends", backends)
-        return self.start(model, *identity, *flags, port=port, api_key=api_key)
+        return ("--engine", f"llama.cpp {self.build.identity}", "--backends", backends)
+
+    def start_proxy(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
+        return self.start(model, *self.build_flags, *flags, port=port, api_key=api_key)
 
     def _attach(self) -> SystemOne:
         server = SystemOne(self.host.attach(self.name, self.pin.value), tolerance.UNKNOWN_SERVER)

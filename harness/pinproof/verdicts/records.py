@@ -118,6 +118,7 @@ class TargetFacts(Record):
     listed_as: str = ""  # --known-as
     checksum: str = ""
     origin: str = ""
+    cpu_features: list[str] = []  # that the build uses on this machine, such as AVX2
     serves: str = ""  # what an attached server says of its model
 
 

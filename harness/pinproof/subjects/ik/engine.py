@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ class Engine:
         binding = importlib.import_module("_pinproof_ik")
         self.ffi, self.lib, self._threads = binding.ffi, binding.lib, threads
         self.lib.llama_backend_init()
+        print("system_info:", self.ffi.string(self.lib.llama_print_system_info()).decode(), file=sys.stderr, flush=True)
         options = self.lib.llama_model_default_params()
         options.n_gpu_layers, options.mtp = gpu_layers, True
         self.model = self.lib.llama_model_load_from_file(os.fsencode(model_path), options)

@@ -13,10 +13,11 @@ def main() -> None:
     parser.add_argument("--engine", default="llama.cpp", help="how /health names the build")
     parser.add_argument("--backends", default=".", help="the folder of ggml's backend plug-ins")
     parser.add_argument("--snapshot-mb", type=int, default=256, help="memory for states seen before")
+    parser.add_argument("--device-timeout", type=float, default=900, help="seconds for a batch, or the proxy ends")
     options = parser.parse_args()
 
     def load() -> Routes:
-        engine = Engine(options.model, options.threads, options.gpu_layers, options.backends)
+        engine = Engine(options.model, options.threads, options.gpu_layers, options.backends, options.device_timeout)
         judge = Judge(engine, options.snapshot_mb << 20)
         return routes(judge, options.name, Path(options.model), options.engine, os.environ.get("JEV_API_KEY", ""))
 

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..serving import EngineError
+from .watchdog import Watchdog
 
 MAX_PROMPT_TOKENS = 8192
 _BATCH = 512
 
 
 class Engine:
-    def __init__(self, model_path: str, threads: int, gpu_layers: int, backends: str) -> None:
+    def __init__(self, model_path: str, threads: int, gpu_layers: int, backends: str, patience: float = 900) -> None:
+        self.watchdog = Watchdog(patience)
         binding = importlib.import_module("_pinproof_jev")
         self._ffi, self._lib = ffi, lib = binding.ffi, binding.lib
         lib.silence_debug_log()
@@ -57,6 +59,7 @@ class Engine:
             chunk = list(tokens[start : start + _BATCH])
             if status := self._lib.decode_tokens(self._context, chunk, len(chunk), position + start):
                 raise EngineError(f"llama_decode failed with status {status}")
+            self.watchdog.progress()
 
     def yes_lead(self) -> float:
         """logit("1") - logit("0") at the last position."""

@@ -31,8 +31,10 @@ class Judge:
         self._lock = threading.Lock()
         # A warm-up that also finds out whether this model can roll back.
         warm_up = tuple(engine.tokenize(questions.head(engine.bos_text, "warm up")))
-        self._memory.seek(warm_up)
-        self._memory.seek(warm_up[:1])
+        with engine.watchdog.watching():
+            self._memory.seek(warm_up)
+            engine.yes_lead()  # waits for the device, so that one which has failed is never reported ready
+            self._memory.seek(warm_up[:1])
 
     def judge(self, state: Any, asked: dict[str, Question]) -> tuple[dict[str, Any], int, int]:
         """The answers, `usage.input_tokens`, and the number of tokens that were really decoded."""
@@ -44,7 +46,7 @@ class Judge:
         if shortest <= state_length:
             state_length = 0
         shared = min(_shared_length(prompts), shortest - 1) if len(prompts) > 1 and state_length else state_length
-        with self._lock:
+        with self._lock, self._engine.watchdog.watching():
             before = self._memory.decoded
             try:
                 yes = iter(self._run(prompts, state_length, shared))
