@@ -70,7 +70,7 @@ MUTANTS = [
         "proxy-has-no-lock",
         "rollback",
         {"concurrent_requests*": f"{_MOVED}|crashed|HTTP 500"},
-        Edit(JUDGE, "with self._lock:", "if True:"),
+        Edit(JUDGE, "with self._lock, ", "with "),
     ),
     _proxy(
         "proxy-counts-the-decoded-prefix",
