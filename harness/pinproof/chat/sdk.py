@@ -1,8 +1,12 @@
 """The official `openai` and `anthropic` clients, pointed at a server. They are slow to import, so it is done late."""
 
+import gc
+import importlib
+import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pinproof.clients.endpoint import Endpoint
 from pinproof.errors import PinproofError, Unsupported, Violation
@@ -11,6 +15,22 @@ from pinproof.relay import Relay, Request, Response
 if TYPE_CHECKING:
     import anthropic
     import openai
+
+
+def _preload(name: str) -> None:
+    """A client makes thousands of classes that live to the end. Searching them for garbage takes seconds."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+
+
+def _local() -> dict[str, Any]:
+    """The relay speaks plain HTTP on the loopback interface, so it needs no proxy, and no certificates loaded."""
+    return {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 @contextmanager
@@ -41,15 +61,17 @@ def _relayed(endpoint: Endpoint) -> Iterator[str]:
 
 @contextmanager
 def openai_client(endpoint: Endpoint) -> Iterator["openai.OpenAI"]:
+    _preload("openai")
     import openai
 
-    with _relayed(endpoint) as url, openai.DefaultHttpxClient(trust_env=False) as http:
+    with _relayed(endpoint) as url, openai.DefaultHttpxClient(**_local()) as http:
         yield openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, http_client=http)
 
 
 @contextmanager
 def anthropic_client(endpoint: Endpoint) -> Iterator["anthropic.Anthropic"]:
+    _preload("anthropic")
     import anthropic
 
-    with _relayed(endpoint) as url, anthropic.DefaultHttpxClient(trust_env=False) as http:
+    with _relayed(endpoint) as url, anthropic.DefaultHttpxClient(**_local()) as http:
         yield anthropic.Anthropic(base_url=url, api_key="none", max_retries=0, http_client=http)

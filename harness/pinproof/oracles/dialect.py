@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,7 @@ class Dialect:
     source: str
     bos: str
     eos: str
+    _tails: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def prompt(self, messages: Sequence[Json], tools: Sequence[Tool] = (), **variables: Any) -> str:
         named = [self._with_thought(each) if "reasoning_content" in each else each for each in messages]
@@ -181,11 +182,14 @@ class Dialect:
         return self.script(_sample(value), [_TOOL]).text
 
     def _tail(self, turns: list[Json], tools: Sequence[Tool], **variables: Any) -> str:
-        messages = [{"role": "user", "content": _QUESTION}, *turns]
-        prompt = self.prompt(messages, tools, **{"add_generation_prompt": not turns, **variables})
-        if _QUESTION not in prompt:
-            raise Underivable("the template does not render the user's text")
-        return prompt.partition(_QUESTION)[2]
+        """Remembered, since each script needs the same few again."""
+        if (key := repr((turns, tools, variables))) not in self._tails:
+            messages = [{"role": "user", "content": _QUESTION}, *turns]
+            prompt = self.prompt(messages, tools, **{"add_generation_prompt": not turns, **variables})
+            if _QUESTION not in prompt:
+                raise Underivable("the template does not render the user's text")
+            self._tails[key] = prompt.partition(_QUESTION)[2]
+        return self._tails[key]
 
     def _end_of_turn(self, tools: Sequence[Tool]) -> str:
         """The last marker after an answer, or nothing if the next turn's opening ends it."""
