@@ -22,7 +22,15 @@ await() {
         sleep 0.2
     done
 }
-send() { curl -sS -m PATIENCE -w '\\nHTTP %{http_code}\\n' "$@" >"$out/reply"; cat "$out/reply"; }
+add_up() {  # the pieces of one field of a stream
+    text=$(LC_ALL=C sed -En 's/^data:.*"'$1'":"(([^"\\]|\\\\.)*)".*/\\1/p' "$out/reply" | LC_ALL=C tr -d '\\n')
+    printf 'the stream has %s "%s"\\n' $1 "$text" >>"$out/reply"
+}
+send() {
+    curl -sS -m PATIENCE -w '\\nHTTP %{http_code}\\n' "$@" >"$out/reply"
+    grep -q '^data:' "$out/reply" && add_up content && add_up reasoning_content
+    cat "$out/reply"
+}
 has() { for mark; do grep -qF -e "$mark" "$out/reply" || shows=no; done; }
 need curl"""
 _ENDING = """\

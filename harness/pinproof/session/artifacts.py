@@ -15,7 +15,8 @@ from pinproof.kinds import owner_of
 from pinproof.models.probes import Model, probe_named_by
 from pinproof.report.script import script
 from pinproof.runtime.instance import Command, StartFailed
-from pinproof.symptoms import Fault, fault_of, headline
+from pinproof.session.marks import marks_of
+from pinproof.symptoms import headline
 from pinproof.targets.base import Target, portable, portable_line
 from pinproof.verdicts.records import ModelFile, Reproduction, Started
 
@@ -23,10 +24,6 @@ _REQUESTS_IN_REPORT = 12
 _LONGEST_IN_REPORT = 20_000
 _LARGEST_COPY = 8 << 20
 _ANY_PORT = 65_535
-_TELLING_FIELD = re.compile(
-    r'"(?:content|text|reasoning_content|arguments|finish_reason)":\s*"(?:[^"\\]|\\.){0,60}"?|"cache_n":\s*\d+[,}]'
-)
-_ABOUT_THE_STATUS = re.compile(r"HTTP \d|status is|got an answer")
 
 
 def folder_name(text: str) -> str:
@@ -64,27 +61,6 @@ def _brief(exchange: Exchange) -> str:
     except (ValueError, TypeError):
         pass
     return f"HTTP {exchange.status} {text[:400]}"
-
-
-def _marks(exchanges: list[Exchange], summary: str) -> list[list[str]]:
-    """What the replies hold while the fault shows: as little as tells it, for the sake of other builds."""
-    marks: list[list[str]] = [[] for _ in exchanges]
-    if exchanges and fault_of(summary) is not Fault.WRONG:
-        marks[-1] = ["HTTP 000"] if exchanges[-1].status is None else []
-    elif exchanges and _ABOUT_THE_STATUS.search(headline(summary)):
-        marks[-1] = [f"HTTP {exchanges[-1].status or '000'}"]
-    else:
-        for index, exchange in enumerate(exchanges):
-            repeatable = re.search(rb'"temperature": ?0(\.0)?[,}]|"seed": ?\d', exchange.request or b"")
-            fields = _TELLING_FIELD.findall(exchange.reply.decode(errors="ignore")) if repeatable else []
-            # What a server had cached before the check began is not part of the reproduction.
-            told = [
-                field
-                for field in fields
-                if "cache_n" not in field or ("cache_n" in summary and exchange is exchanges[-1])
-            ]
-            marks[index] = [f"HTTP {exchange.status or '000'}", *list(dict.fromkeys(told))[:4]] if told else []
-    return marks
 
 
 def _obtain(target: Target) -> str:
@@ -135,7 +111,7 @@ class Scene:
             servers=[Started(launch=line, url=roots[each]) for line, each in zip(lines, used, strict=True)],
             models=_files([each.model for each in used if each.model]),
             requests=[_curl(exchange, roots[exchange.endpoint]) for exchange in self.exchanges],
-            marks=_marks(self.exchanges, summary),
+            marks=marks_of(self.exchanges, summary),
             actual=_brief(self.exchanges[-1]) if self.exchanges else "",
             **({"patience": float(waited[1])} if waited else {}),
         )

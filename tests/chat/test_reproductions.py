@@ -1,0 +1,76 @@
+"""A saved script tells a faulty chat from a mended one. The replies come from a fake server."""
+
+import json
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from pinproof.clients.server import Server
+from pinproof.clients.trial import Exchange
+from pinproof.relay import Relay, Response
+from pinproof.report.script import script
+from pinproof.runtime.instance import Attached, Command
+from pinproof.session.marks import marks_of
+from pinproof.verdicts.records import Reproduction
+
+CHAT, GREEDY = "/v1/chat/completions", ("llama-server", "--temp", "0")
+SHOWS, GONE, CANNOT_TELL = 1, 0, 2
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def plain(content):
+    return 200, compact({"choices": [{"message": {"content": content}}]})
+
+
+def stream(*pieces):
+    return 200, b"".join(b"data: %s\n\n" % compact({"choices": [{"delta": {"content": each}}]}) for each in pieces)
+
+
+def exit_status(summary, paths, faulty, now, argv=GREEDY, request=b"{}"):
+    """Of the script that is made from the faulty replies, when it gets those of `now`."""
+    server = Server("llama", Attached(""), "", command=Command(argv))
+    exchanges = [Exchange(server, "POST", path, request, *reply) for path, reply in zip(paths, faulty, strict=True)]
+    replies = iter(Response({}, body, status) for status, body in now)
+    with closing(Relay(lambda request: next(replies))) as relay:
+        requests = [f"send {relay.url}{path} -d '{{}}'" for path in paths]
+        text = script(Reproduction(requests=requests, marks=marks_of(exchanges, summary)), summary)
+        return subprocess.run(["sh", "-c", text], capture_output=True, timeout=60).returncode
+
+
+FAULTS = {
+    "content": ("the content is changed", [CHAT], [plain("Non")], [plain("Noon")]),
+    "stream lacks text": ("they differ", [CHAT, CHAT], [plain("ab"), stream("")], [plain("ab"), stream("a", "b")]),
+    "stream loses a repeat": ("they differ", [CHAT], [stream("é", '"', "\\", "\n")], [stream("é", '"', "\\", *"\n\n")]),
+    "refusal before a control": (
+        "the request gets HTTP 500",
+        [CHAT, "/completion"],
+        [(500, b"{}"), plain("Noon")],
+        [plain("Noon"), plain("Noon")],
+    ),
+    "prompt": (
+        "the prompt's text is not the template's\ngot    'Ø\\n\"b'\nwanted 'Ø\\nb'",
+        ["/apply-template"],
+        [(200, compact({"prompt": 'aØ\n"bc'}))],
+        [(200, compact({"prompt": "aØ\nbc"}))],
+    ),
+    "tokens": ("other ids", ["/tokenize"], [(200, b'{"tokens":[1,2]}')], [(200, b'{"tokens":[1,2,3]}')]),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_script_tells_the_fault_from_its_fix(name):
+    summary, paths, faulty, mended = FAULTS[name]
+
+    assert exit_status(summary, paths, faulty, now=faulty) == SHOWS
+    assert exit_status(summary, paths, faulty, now=mended) == GONE
+
+
+@pytest.mark.parametrize(("argv", "body"), [(("llama-server",), b"{}"), (GREEDY, b'{"temperature": 0.8}')])
+def test_sampled_reply_tells_nothing(argv, body):
+    replies = [(200, b'{"tokens":[1]}'), plain("Non")]
+
+    assert exit_status("wrong", ["/tokenize", CHAT], replies, replies, argv, body) == CANNOT_TELL
