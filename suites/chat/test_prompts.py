@@ -33,6 +33,8 @@ def test_prompt_is_the_templates(chat, name):
     """The server builds the prompt that Jinja2 builds from the template."""
     conversation = CONVERSATIONS[name]
     with chat.judging(basic=name == "plain"):
+        if name == "arguments":
+            conversation = conversation.leaving(chat.template.dialect.defaults)
         if conversation.tools:
             chat.template.dialect.habits  # noqa: B018 - raises if the template knows no calls
         right = conversation.prompts(chat.template.dialect)

@@ -4,10 +4,11 @@ import pytest
 
 from pinproof.chat.cases import CASES, TIDE, calling
 from pinproof.chat.conversations import CONVERSATIONS
-from pinproof.chat.templates import ours, yours
+from pinproof.chat.templates import FOLDER, arguments_of, ours, yours
 from pinproof.oracles.dialect import Dialect
 from pinproof.oracles.rendering import Underivable
 from pinproof.oracles.turns import Turn
+from pinproof.spec.line import read_line
 
 LOOP = "{% for m in messages %}<|{{ m.role }}|>BODY<|end|>{% endfor %}"
 
@@ -91,3 +92,22 @@ def test_your_templates_have_distinct_ids_with_no_path(tmp_path):
 
     assert [each.id for each in found] == ["yours.my_chat", "yours.my_chat-2", "yours.model"]
     assert found[2].dialect.source == ours("json-calls").dialect.source
+
+
+def test_arguments_of_the_launch_line_hold_where_a_request_gives_none():
+    line = read_line(
+        """LLAMA_ARG_CHAT_TEMPLATE_KWARGS='{"persona": "a clerk", "enable_thinking": false}' llama-server """
+        """--chat-template-kwargs '{"persona": "a pilot"}' --reasoning-format none"""
+    )
+    (template,) = yours((FOLDER / "no-tools.jinja",), None, arguments_of(line))
+    conversation = CONVERSATIONS["arguments"].leaving(template.dialect.defaults)
+
+    assert template.flags == ("--chat-template-kwargs", '{"persona": "a pilot", "enable_thinking": false}')
+    assert conversation.request["chat_template_kwargs"] == {"reasoning_effort": "high"}
+    assert "You are a pilot." in conversation.prompts(template.dialect)[0]
+    assert "You are a cook." in template.dialect.prompt([], persona="a cook")
+
+
+@pytest.mark.parametrize("value", ["{", "[1]", "null", "{}"])
+def test_arguments_that_are_no_object_are_left_to_the_server(value):
+    assert arguments_of(read_line(f"llama-server --chat-template-kwargs '{value}'")) == ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pinproof.chat.cases import OBAN, TIDE, object_schema, schema_of
 from pinproof.oracles.dialect import Dialect, call_id, message_of
@@ -29,6 +29,10 @@ class Conversation:
         messages = [message_of(each) if isinstance(each, Turn) else each for each in self.history]
         tools = {"tools": [tool.wire for tool in self.tools]} if self.tools else {}
         return {"messages": messages, "chat_template_kwargs": self.variables, **tools}
+
+    def leaving(self, defaults: Json) -> "Conversation":
+        """Without the template arguments that would overrule these."""
+        return replace(self, variables={name: value for name, value in self.variables.items() if name not in defaults})
 
     def prompts(self, dialect: Dialect) -> list[str]:
         """Each prompt that is right. There are several only where a template leaves the choice to the server."""

@@ -31,7 +31,8 @@ def _templates(config: pytest.Config) -> tuple[Template, ...]:
     except PinproofError:  # the run meets the same error, and ends with it
         return templates.shipped(thorough=False)
     wanted = not spec.only or "chat" in spec.only
-    return (*templates.yours(spec.templates, model), *templates.shipped(spec.thorough and wanted))
+    yours = templates.yours(spec.templates, model, templates.arguments_of(spec.line))
+    return (*yours, *templates.shipped(spec.thorough and wanted))
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ class Chat:
     @property
     def server(self) -> LlamaServer:
         try:
-            flags = _FLAGS + self.flags
+            flags = _FLAGS + self.template.flags + self.flags
             server = self.engine.server(self.template.model, context=8192, flash_attention=False, flags=flags)
         except Crashed as crashed:
             if _BAD_TEMPLATE.search(str(crashed)):

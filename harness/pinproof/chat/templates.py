@@ -1,7 +1,9 @@
 """Which templates a run covers: ours, the user's, and upstream's."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -14,6 +16,7 @@ from pinproof.models.parrot import BOS_TEXT, EOS_TEXT, MAX_TAGS, Parrot
 from pinproof.models.probes import Model
 from pinproof.oracles.dialect import Dialect
 from pinproof.pins.upstream import upstream_file
+from pinproof.spec.line import LaunchLine
 
 FOLDER = resources.ROOT / "fixtures" / "templates"
 # One for each way of writing a call or a thought that is in wide use.
@@ -30,6 +33,7 @@ FAMILIES = (
     "openai-gpt-oss-120b",
 )
 _LONGEST_REPLY = 360  # tokens; every prompt is padded by as many
+_ARGUMENTS = re.compile(r"--chat[-_]template[-_]kwargs|LLAMA_(ARG_)?CHAT_TEMPLATE_KWARGS")
 _PHRASE = re.compile(r"[A-Za-z][A-Za-z ,]{22,}[a-z]")
 
 
@@ -39,6 +43,11 @@ class Template:
     name: str
     read: Callable[[], str] = field(compare=False, repr=False)
     named: bool = False  # by --template or on the launch line
+    arguments: str = ""  # the launch line's --chat-template-kwargs
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return ("--chat-template-kwargs", self.arguments) if self.arguments else ()
 
     @property
     def id(self) -> str:
@@ -51,7 +60,7 @@ class Template:
 
     @cached_property
     def dialect(self) -> Dialect:
-        return Dialect(self.read(), BOS_TEXT, EOS_TEXT)
+        return Dialect(self.read(), BOS_TEXT, EOS_TEXT, json.loads(self.arguments or "{}"))
 
     @cached_property
     def parrot(self) -> Parrot:
@@ -86,8 +95,18 @@ def shipped(thorough: bool) -> tuple[Template, ...]:
     return (ours("json-calls"), ours("tagged-calls"), *map(upstream, names))
 
 
+def arguments_of(line: LaunchLine | None) -> str:
+    """A line's template arguments, joined as llama-server joins them. Bad ones fail the check that starts the line."""
+    joined: dict[str, object] = {}
+    for each in line.settings if line else ():
+        if _ARGUMENTS.fullmatch(each.name):
+            with suppress(ValueError, TypeError):
+                joined |= {**json.loads("".join(each.values))}
+    return json.dumps(joined) if joined else ""
+
+
 @cache
-def yours(files: Iterable[Path], model: Path | None) -> tuple[Template, ...]:
+def yours(files: Iterable[Path], model: Path | None, arguments: str = "") -> tuple[Template, ...]:
     """The files, and each template in the model. Names are made distinct without a path."""
     found = [Template("yours", path.stem, partial(read_text, path), named=True) for path in dict.fromkeys(files)]
     for key, value in (read_metadata(model) if model else {}).items():
@@ -97,5 +116,5 @@ def yours(files: Iterable[Path], model: Path | None) -> tuple[Template, ...]:
     for each in found:
         name = re.sub(r"[^\w.-]+", "_", each.name, flags=re.ASCII)
         name += f"-{len(distinct) + 1}" * (name in distinct)
-        distinct[name] = replace(each, name=name)
+        distinct[name] = replace(each, name=name, arguments=arguments)
     return tuple(distinct.values())

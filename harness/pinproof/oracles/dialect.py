@@ -69,12 +69,14 @@ class Dialect:
     source: str
     bos: str
     eos: str
+    defaults: Json = field(default_factory=dict)  # template arguments that hold where a request gives none
     _tails: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def prompt(self, messages: Sequence[Json], tools: Sequence[Tool] = (), **variables: Any) -> str:
         named = [self._with_thought(each) if "reasoning_content" in each else each for each in messages]
         given = {"messages": named, "bos_token": self.bos, "eos_token": self.eos, "add_generation_prompt": True}
-        return render(self.source, given | ({"tools": [tool.wire for tool in tools]} if tools else {}) | variables)
+        given |= {"tools": [tool.wire for tool in tools]} if tools else {}
+        return render(self.source, given | self.defaults | variables)
 
     def _with_thought(self, message: Json) -> Json:
         """A template takes a thought under one of three names, or as a part of the content."""
