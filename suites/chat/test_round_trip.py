@@ -91,7 +91,8 @@ def test_stream_adds_up_at_many_token_limits(own_chat):
     """So it does at limits all through a thought and a call."""
     with own_chat.judging():
         body, whole = richest(own_chat)
-        cut_at(own_chat, body, range(1, whole.generated, 3))
+        # Last to first: every build fails the first cut of a thought, which would hide a fault at any other.
+        cut_at(own_chat, body, reversed(range(1, whole.generated, 3)))
 
 
 def test_stream_adds_up_at_a_stop_word(chat):
