@@ -19,6 +19,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import httpx
@@ -45,7 +46,7 @@ class Run:
         report = json.loads(Path(path).read_text())
         return cls(report["targets"][0]["pin"], {each["id"]: CheckResult(**each) for each in report["checks"]})
 
-    @property
+    @cached_property
     def environment(self):
         path = f"{install(parse_pin(self.pin)).server.parent}:{os.defpath}"
         return {"PATH": path, "OMP_NUM_THREADS": "1", "GGML_NO_BACKTRACE": "1"}
@@ -63,7 +64,8 @@ def plain_server(run, check, launch):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     server = subprocess.Popen(words, cwd=check.artifacts, env=run.environment, **quiet)
     try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, verify=False, timeout=60) as client:
+        options = {"trust_env": False, "verify": False, "timeout": 60, "headers": {"Connection": "close"}}
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", **options) as client:
             while server.poll() is None:
                 with suppress(httpx.TransportError):
                     if client.get("/health").status_code == 200:
@@ -82,7 +84,7 @@ def dictated(body):
 
 
 def is_written(run, check):
-    """None where no reply is dictated."""
+    """None where no reply is dictated, or the build refuses to show it."""
     exchanges = map(json.loads, Path(check.artifacts, "exchanges.jsonl").read_text().splitlines())
     bodies = [json.loads(each["request"]) for each in exchanges if each["path"] == "/v1/chat/completions"]
     chats = {json.dumps(body["messages"]): body for body in bodies if dictated(body)}
@@ -93,11 +95,11 @@ def is_written(run, check):
             prompt = client.post("/apply-template", json=body)
             if prompt.status_code != 200:
                 return None
-            # Some builds refuse a whole reply that is not UTF-8, so the tokens are read as they come.
-            request = {"prompt": prompt.json()["prompt"], "n_predict": 500, "stream": True, "return_tokens": True}
-            lines = client.post("/completion", json=request).text.split("\n")
-            events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
-            written = [token for event in events if not event.get("stop") for token in event.get("tokens", ())]
+            request = {"prompt": prompt.json()["prompt"], "n_predict": 500, "return_tokens": True}
+            reply = client.post("/completion", json=request)
+            if reply.status_code != 200:  # as for a text that is not UTF-8
+                return None
+            written = reply.json()["tokens"]
             if written not in (dictated(body), [*dictated(body), END]):
                 return False
     return True
@@ -114,7 +116,9 @@ def failures(entry, runs):
 
 
 def passing(check, runs):
-    return [run.pin for run in runs if check.id in run.checks and run.checks[check.id].raw == "passed"]
+    """A shipped template that was given as --template has the same checks under its own name."""
+    ids = {check.id.replace("yours.", origin) for origin in ("yours.", "ours.", "upstream.")}
+    return sorted({run.pin for run in runs for each in ids & run.checks.keys() if run.checks[each].raw == "passed"})
 
 
 def main():

@@ -34,7 +34,8 @@ def main(paths):
             print(f"| {name} |", " | ".join(row), "|")
         else:
             left_out.setdefault(reasons[name], []).append(name)
-    print(f"\n{len(cells) - sum(map(len, left_out.values()))} of {len(cells)} templates get a verdict. Of the rest:\n")
+    print(f"\n{len(cells) - sum(map(len, left_out.values()))} of {len(cells)} templates get a verdict.", end="")
+    print(" Of the rest:\n" if left_out else "")
     for reason, names in left_out.items():
         print(f"- {reason}: {', '.join(names)}.")
 
