@@ -9,6 +9,7 @@ from gguf import GGMLQuantizationType as Type
 
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.models import blocks
+from pinproof.models.depth import lightened, plain_layers
 from pinproof.models.header import Header, Tensor
 from pinproof.models.loader import (
     Accepted,
@@ -26,7 +27,7 @@ from pinproof.pins.build import Build
 from pinproof.pins.cache import cached, digest
 from pinproof.progress import say
 
-_RECIPE = ("blocks.py", "header.py", "seeded.py", "shrink.py", "twin.py", "twin_weights.py")
+_RECIPE = ("blocks.py", "depth.py", "header.py", "seeded.py", "shrink.py", "twin.py", "twin_weights.py")
 _MAX_LOADS = 200
 
 
@@ -38,7 +39,10 @@ def twin_of(original: Header, name: str, shaper: Callable[[], Build]) -> Path:
     def make(folder: Path) -> None:
         say(f"making a twin of {name}")
         header = _shaped(original, name, shaper())
-        weights = TwinWeights(header)
+        if plain := plain_layers(header):
+            say(f"the twin is deep, so {len(plain)} layers that repeat the quant types of others get the quicker Q8_0")
+            header.tensors = [lightened(tensor, plain) for tensor in header.tensors]
+        weights = TwinWeights(header, plain)
         stored = list(map(weights.stored, header.tensors))
         if changed := {role_of(new.name) for new, old in zip(stored, header.tensors, strict=True) if new != old}:
             say(f"the twin has another quant type than {name} for {', '.join(sorted(changed))}")

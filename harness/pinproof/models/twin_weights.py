@@ -34,7 +34,9 @@ _NEXT_N_COPIES = {
 
 
 class TwinWeights:
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, plain: frozenset[int] = frozenset()) -> None:
+        """The `plain` layers have lost their quant types."""
+        self._plain = plain
         self._header, self._width = header, header.setting("embedding_length")
         self._tensors = {tensor.name: tensor for tensor in header.tensors}
         self._trunk = header.setting("block_count", 1) - header.setting("nextn_predict_layers", 0)
@@ -108,7 +110,9 @@ class TwinWeights:
     def _share(self, name: str, total: float) -> float:
         if (layer_of(name) or 0) >= self._trunk:
             return 0.02
-        return total / math.sqrt(self._trunk) / (self._header.setting("residual_scale") or 1)
+        # The layers that keep their types get half of all, so that a fault of those kernels shows however few they are.
+        peers = len(self._plain) if layer_of(name) in self._plain else self._trunk - len(self._plain)
+        return total / math.sqrt(peers * (2 if self._plain else 1)) / (self._header.setting("residual_scale") or 1)
 
     def _sharpness(self) -> float:
         """The gain of queries, where scores are not scaled by the usual 1 / sqrt(head size)."""
