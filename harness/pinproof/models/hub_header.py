@@ -7,9 +7,11 @@ import httpx
 
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.models.header import Header, read_file, read_header
-from pinproof.models.shards import shard_names, unsplit, whole_header
+from pinproof.models.hub import files_of, gated, models_among
+from pinproof.models.shards import whole_header
 from pinproof.pins.cache import cached, digest
 from pinproof.progress import say
+from pinproof.spec.split import shard_names, unsplit
 
 _CHUNK = 1 << 20
 _SECONDS = 60
@@ -37,19 +39,10 @@ def hub_header(spec: str) -> tuple[Header, str]:
 
 
 def _choose(repository: str, wanted: str) -> str:
-    import huggingface_hub as hub
-    from huggingface_hub import errors
-
-    try:
-        names = [name for name in hub.list_repo_files(repository) if name.endswith(".gguf") and "mmproj" not in name]
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise BadInput(f"cannot find hf:{repository}: {str(error).splitlines()[0]}") from None
-    except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
-        raise CannotVerify(f"cannot list the files of hf:{repository}: {error!r}") from None
-    if not names:
+    names = files_of(repository)
+    if not (models := models_among(names)):
         raise NoGguf(f"hf:{repository} has no GGUF")
-    models = list(dict.fromkeys(shard_names(name)[0] for name in names))
-    offered = [name for name in models if wanted.lower() in name.lower()]
+    offered = models_among(names, wanted)
     if len(offered) != 1:
         raise BadInput(f"write twin:hf:{repository}:FILE, with FILE one of {', '.join(offered or models)}")
     return offered[0]
@@ -97,7 +90,9 @@ class _Ranges:
                 return response.read()
         if status == 416:  # past the end
             return b""
+        if response.headers.get("X-Error-Code") == "GatedRepo":
+            raise gated(self._source)
         if status in (401, 403, 404):
-            raise BadInput(f"cannot find {self._source}: HTTP {status}; for a private or gated model, set HF_TOKEN")
+            raise BadInput(f"cannot find {self._source}: HTTP {status}; for a private model, set HF_TOKEN")
         cause = "the server ignores range requests" if status == 200 else f"HTTP {status}"
         raise CannotVerify(f"cannot fetch the header of {self._source}: {cause}")

@@ -1,23 +1,10 @@
-"""A model that is split over several GGUF files."""
+"""The header of a model that is split over several GGUF files."""
 
-import re
 from collections.abc import Callable
 
 from pinproof.errors import BadInput
 from pinproof.models.header import Header
-
-_SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)")
-
-
-def unsplit(name: str) -> str:
-    return _SHARD.sub("", name)
-
-
-def shard_names(name: str) -> list[str]:
-    """All files of the model that `name` is a part of."""
-    if not (found := _SHARD.search(name)):
-        return [name]
-    return [_SHARD.sub(f"-{index + 1:05}-of-{found[2]}", name) for index in range(max(int(found[2]), 1))]
+from pinproof.spec.split import shard_names
 
 
 def whole_header(name: str, read: Callable[[str], Header]) -> Header:

@@ -12,13 +12,13 @@ from pinproof.devices import Device
 from pinproof.errors import BadInput
 from pinproof.files import read_text, user_path
 from pinproof.spec.shell import UNSET, commands
+from pinproof.spec.split import shard_names
 
 _PROGRAM = re.compile(r"(.*/)?(llama[-_.]server[\w.-]*|server)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _FLAG = re.compile(r"--?[A-Za-z]")
 _TAKES_A_FILE = re.compile(r"(?i)-(f|m|md|mm|mv|jf|lcs|lcd)|.*(file|config|path|dir|lora|vector|model|proj|preset).*")
 _TAKES_TEXT = re.compile(r"(?i)-a|--(alias|chat-template|grammar|json-schema)|LLAMA_ARG_(ALIAS|CHAT_TEMPLATE)")
-_SPLIT = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 
 _MODEL = ("-m", "--model", "LLAMA_ARG_MODEL")
 _REPOSITORY = ("-hf", "-hfr", "--hf-repo", "LLAMA_ARG_HF_REPO")
@@ -96,10 +96,9 @@ def settings_of(flags: Sequence[str]) -> list[Setting]:
 
 def with_other_parts(path: Path) -> list[Path]:
     """llama.cpp is given the first part of a split GGUF, and opens the others beside it."""
-    if not (split := _SPLIT.fullmatch(path.name)):
+    if (names := shard_names(path.name)) == [path.name]:
         return [path]
-    parts = (path.with_name(f"{split[1]}-{index:05}-of-{split[2]}.gguf") for index in range(1, int(split[2]) + 1))
-    return [part for part in parts if part.exists()]
+    return [part for part in map(path.with_name, names) if part.exists()]
 
 
 @dataclass(frozen=True)
