@@ -84,20 +84,26 @@ class Served:
 
 def serve(engine: Engine, spec: Spec, model: Model | None = None, batch: int | None = None, **options: Any) -> Served:
     """With no `options`, in exact arithmetic: an F32 cache and no flash attention."""
-    if engine.server("attention").speaks_ik:
-        raise Unsupported("ik's llama-server gives no token ids; its families are checked through a crate: pin")
     exact, model = not options, model or tiny_model(spec)
     flags = (*(_F32_CACHE if exact else ()), *(_EMBEDDINGS if spec.serves == "embeddings" else ()))
     options = {"flash_attention": False} | options
     try:
         server = engine.server(model, context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
     except Crashed as failure:
+        _require_token_ids(engine.server())  # which is up already, to show that the build starts at all
         raise _named(failure) from None
+    _require_token_ids(server)
     # The server's tolerance allows for an F16 cache, and for probes with half as many layers to round in.
     factor = 1.5 if model.quantized else 1 / 3 if exact else 1
     served = Served(spec, server, round(spec.noise * factor * server.tolerance, 3))
     server.endpoint.control = lambda: served.cold([vocabulary.BOS, *vocabulary.ALPHABET[:4]])
     return served
+
+
+def _require_token_ids(server: LlamaServer) -> None:
+    """ik's llama-server may have been given as --llama."""
+    if server.speaks_ik:
+        raise Unsupported("ik's llama-server gives no token ids; its families are checked through a crate: pin")
 
 
 @contextmanager
