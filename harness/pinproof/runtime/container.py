@@ -60,9 +60,9 @@ class DockerEngine:
     def _image(self) -> str:
         return images.engine_image(self.client)
 
-    def start(self, command: Command) -> "Container":
+    def start(self, command: Command, /, **overrides: Any) -> "Container":
         try:
-            return Container(self, command, self._settings(command))
+            return Container(self, command, self._settings(command) | overrides)
         except (DockerException, OSError) as error:
             said = str(getattr(error, "explanation", error))
             if "bind source path does not exist" in said:

@@ -5,6 +5,7 @@ from pinproof.progress import say
 from pinproof.runtime.container import DockerEngine
 from pinproof.runtime.instance import Command, Instance, StartFailed
 from pinproof.runtime.process import Process
+from pinproof.runtime.shared import SharedContainers
 
 
 class Launcher:
@@ -17,6 +18,7 @@ class Launcher:
             if choice == "docker":
                 raise CannotVerify(f"{error}; start one, or pass --runtime process") from None
             say(f"{error}; running the builds as processes")
+        self._shared = SharedContainers(self.docker) if self.docker else None
 
     def runtime_for(self, in_container: bool, image: str = "") -> str:
         if image and not self.docker:
@@ -27,7 +29,7 @@ class Launcher:
 
     def start(self, command: Command) -> Instance:
         if self.runtime_for(command.in_container, command.image) == "docker" and self.docker:
-            return self.docker.start(command)
+            return (self._shared and self._shared.start(command)) or self.docker.start(command)
         return Process(command)
 
     def serve(self, command: Command, name: str, seconds: float, attempts: int = 3) -> Instance:

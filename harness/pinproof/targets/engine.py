@@ -191,7 +191,8 @@ class Engine(Target):
         )
 
     def _start(self, launch: Launch, flags: Flags, port: int) -> Endpoint:
-        host, model, command = self.host, launch.model, self.command_for(launch, flags, port)
+        host, model = self.host, launch.model
+        command = replace(self.command_for(launch, flags, port), among=launch.among)
         endpoint = host.serve(self.name, command, model)
         if command.offloads and not self._log_flags and "buffer size" not in endpoint.instance.log():
             endpoint.remove()  # newer builds log where the weights went only when asked to

@@ -1,0 +1,64 @@
+"""The servers of tiny models share a container, and each still has its own log, death and removal."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from pinproof.architectures.spec import spec_named
+from pinproof.architectures.tiny import tiny_model
+from pinproof.pins.cache import cache_root
+from pinproof.reaper import RUN_ID, RUN_LABEL
+from pinproof.runtime import shared
+from pinproof.runtime.instance import HOST, PORT, Command, StartFailed
+from pinproof.runtime.launcher import Launcher
+
+
+@pytest.fixture
+def start(build):
+    launcher = Launcher("docker")
+    with ExitStack() as stack:
+
+        def serve(name, *flags):
+            path = tiny_model(spec_named(name)).path
+            argv = (str(build.server), "-m", str(path), "--host", HOST, "--port", PORT, "-t", "1", "-c", "256", *flags)
+            command = Command(argv, (*build.mounts, path), build.libraries, among=cache_root() / "models")
+            instance = launcher.serve(command, name, 120)
+            stack.callback(instance.remove)
+            return instance
+
+        yield serve
+
+
+@pytest.fixture
+def ours(docker_client):
+    return lambda: docker_client.api.containers(all=True, filters={"label": f"{RUN_LABEL}={RUN_ID}"})
+
+
+def test_servers_share_an_unprivileged_container_and_die_alone(start, ours, docker_client):
+    one, other = start("llama"), start("qwen3")
+    with pytest.raises(StartFailed, match=r"exit code 1 [\s\S]*--no-such-flag"):
+        start("llama", "--no-such-flag")
+    (container,) = ours()
+    host = docker_client.api.inspect_container(container["Id"])["HostConfig"]
+    assert (host["CapDrop"], host["ReadonlyRootfs"]) == (["ALL"], True)
+    assert {port["HostIp"] for ports in host["PortBindings"].values() for port in ports} == {"127.0.0.1"}
+    assert "tiny-llama.gguf" in one.log() and "tiny-llama.gguf" not in other.log()
+
+    one.kill()
+
+    assert (one.wait_for_exit(30), other.exit_code()) == (137, None)
+    one.remove()
+    assert ours()
+    other.remove()
+    assert not ours()
+
+
+def test_full_container_is_followed_by_another_and_its_end_is_a_death(start, ours, docker_client, monkeypatch):
+    monkeypatch.setattr(shared, "_SEATS", 1)
+    first = start("llama")
+    (container,) = ours()
+    second = start("llama")
+
+    docker_client.api.kill(container["Id"])
+
+    assert (first.wait_for_exit(30), second.exit_code()) == (137, None)
