@@ -12,7 +12,8 @@ from pinproof.architectures.spec import spec_named
 from pinproof.architectures.tiny import header_of
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.models import blocks, hub_header
-from pinproof.models.header import Header, Value, read_file
+from pinproof.models.depth import lightened, plain_layers
+from pinproof.models.header import Header, Tensor, Value, read_file
 from pinproof.models.own import own_model
 from pinproof.models.shards import whole_header
 from pinproof.models.shrink import shrink
@@ -71,6 +72,23 @@ def test_shrinking_keeps_layers_head_size_types_and_tokenizer():
         "attention.head_count_kv": 1,
     }
     assert [(each.name, each.kind) for each in twin.tensors] == [(each.name, each.kind) for each in big.tensors]
+
+
+def stack_of(kinds, **settings):
+    tensors = [Tensor(f"blk.{layer}.ffn_down.weight", (256, 256), kind) for layer, kind in enumerate(kinds)]
+    return resized(Header(HEADER.values, tensors), block_count=len(kinds), **settings)
+
+
+def test_deep_twin_keeps_each_kind_of_layer_and_its_next_n():
+    kinds = [Type.Q4_K] * 30 + [Type.IQ2_S] + [Type.Q4_0] * 20 + [Type.Q4_K] * 3
+    header = stack_of(kinds, nextn_predict_layers=1)
+    plain = plain_layers(header)
+    kept = {layer for layer, tensor in enumerate(header.tensors) if lightened(tensor, plain) == tensor}
+    assert kept == {0, 8, 16, 24, 30, *range(31, 51), 53}
+
+
+def test_twin_of_ordinary_depth_keeps_every_type():
+    assert not plain_layers(stack_of([Type.Q4_K] * 48))
 
 
 @pytest.mark.parametrize("keep", [10, 200, -2000, -1])
