@@ -1,5 +1,7 @@
 """Speculation in llama-server is token-identical to greedy decoding. The baseline is a second, plain server."""
 
+from weakref import WeakKeyDictionary, WeakSet
+
 import pytest
 from hypothesis import strategies as st
 
@@ -17,6 +19,9 @@ from pinproof.checks.strategies import GOLDEN_MTP_PROMPT
 OPENINGS = ["The ferry left a quiet harbour before", "def total(prices):", "1, 2, 3, 4, 6, 1, 2, 3,"]
 LENGTHS = [8, *(pytest.param(length, marks=pytest.mark.thorough) for length in (1, 2, 5, 16))]
 
+# A deep model writes slowly, so what only prepares a check is done once for each server.
+PROMPTS, WARM = WeakKeyDictionary(), WeakSet()
+
 
 class Pair:
     """A server that drafts, shown to accept and to reject drafts, and a plain one."""
@@ -24,19 +29,35 @@ class Pair:
     def __init__(self, engine, model, speculation, draft_length=3):
         self.drafting = engine.server(model, speculation=speculation, draft_length=draft_length)
         self.plain = engine.server(model)
-        self.counting = self.plain.counting_cue
-        self.drafting.complete(self.prompt(OPENINGS[0]), 40, n_probs=0)  # a server must draft past its first request
+        self.speculation, self.counting = speculation, self.plain.counting_cue
+        if self.drafting not in WARM:  # a server must draft past its first request
+            self.drafting.complete(self.prompt(OPENINGS[0]), 40, n_probs=0)
+            WARM.add(self.drafting)
         runs = []
         for opening in OPENINGS:
             runs.append(self.drafting.complete(self.prompt(opening), 32, n_probs=0))
             if any(run.accepted_drafts for run in runs) and any(run.rejected_drafts for run in runs):
                 break
+        else:
+            runs += self.stammering("no", 8) + self.stammering("so", 8)
         assert_drafts_went_both_ways(runs)
 
     def prompt(self, text):
         """It holds the model's own continuation, so that there are n-grams to draft from."""
-        start = self.plain.tokenize(text, start=True)
-        return start + self.plain.complete(start, 16, n_probs=0).tokens + self.plain.tokenize(text)
+        known = PROMPTS.setdefault(self.plain, {})
+        if text not in known:
+            start = self.plain.tokenize(text, start=True)
+            known[text] = start + self.plain.complete(start, 16, n_probs=0).tokens + self.plain.tokenize(text)
+        return list(known[text])
+
+    def stammering(self, said, limit):
+        """Random weights, such as a twin's, may never repeat themselves. A bias makes them go on with one word.
+
+        The prompt's n-grams foresee a run of "no", and draft in vain in a run of "so"."""
+        if self.speculation != "ngram" or self.counting:
+            return []
+        prompt = self.plain.tokenize(f"He said so so{' no' * 6} {said}", start=True)
+        return [self.assert_identical(prompt, limit, logit_bias=[[prompt[-1], 100]])]
 
     def assert_identical(self, prompt, max_tokens, **fields):
         drafted = self.drafting.complete(prompt, max_tokens, **fields | {"n_probs": 0})
@@ -61,6 +82,7 @@ class Speculation:
         prompts = pair.prompt(OPENINGS[0]), pair.prompt(OPENINGS[2] + pair.counting)
 
         runs = [pair.assert_identical(prompt, limit) for prompt in prompts for limit in range(1, 7)]
+        runs += [run for limit in range(1, 7) for run in pair.stammering("no", limit)]
 
         engaged(any(run.accepted_drafts for run in runs), "no draft was accepted under any limit")
 
