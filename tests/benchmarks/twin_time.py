@@ -67,7 +67,7 @@ def qwen3_235b():
 
 
 def timed(folder, *arguments):
-    """Prints the wall and CPU time of a pinproof command, and the peak memory of all its processes (shared pages once)."""
+    """Prints the wall and CPU time of a pinproof command, and the peak PSS of all its processes together."""
     began, spent, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     run = psutil.Popen([sys.executable, "-m", "pinproof", *arguments], cwd=folder)
     while run.poll() is None:
