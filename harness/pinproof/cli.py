@@ -74,7 +74,7 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
         "bisect.run",
         "find the first bad build for the selected checks",
         {
-            "good": {"help": "a build number, crate:VERSION or src:PATH@REV"},
+            "good": {"help": "a build number, release:BUILD, crate:VERSION or src:PATH@REV"},
             "bad": {"help": "a later one of the same kind"},
             "--releases": _switch("visit upstream's releases too, not only conda-forge's builds"),
             "--restart": _switch("forget the results of an interrupted bisection"),

@@ -14,7 +14,7 @@ class Kind:
 
 
 _ANY_SERVER = ("bin", "src", "image", "url")
-LLAMA = Kind("llama", ("build", *_ANY_SERVER), "LLAMA_API_KEY", 8080)
+LLAMA = Kind("llama", ("build", "release", *_ANY_SERVER), "LLAMA_API_KEY", 8080)
 JEV = Kind("jev", ("url",), "JEV_API_KEY", 8153, guest_of=LLAMA.name, subject_pins=("url",))
 IK = Kind("ik", ("crate", *_ANY_SERVER), "LLAMA_API_KEY", 8154, subject_pins=("crate",))
 KINDS = {kind.name: kind for kind in (LLAMA, JEV, IK)}

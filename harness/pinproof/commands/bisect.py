@@ -14,9 +14,9 @@ from pinproof.commands.runs import run_check, target_of
 from pinproof.devices import CPU
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.files import write_json
-from pinproof.pins import conda, release
 from pinproof.pins.cache import cache_root, digest
-from pinproof.pins.pin import Pin, parse_pin
+from pinproof.pins.install import published_numbers
+from pinproof.pins.pin import NUMBERED, Pin, parse_pin
 from pinproof.pins.source import commit_of, git
 from pinproof.progress import say
 from pinproof.report.files import publish
@@ -37,9 +37,9 @@ _BAD = (Standing.REGRESSED, Standing.REFUSED)
 def candidates(good: Pin, bad: Pin, device: str = CPU.name, releases: bool = False) -> list[Pin]:
     """Both ends and all that lies between, oldest first."""
     between: list[Pin]
-    if good.kind == bad.kind == "build" and int(good.value) < int(bad.value):
-        numbers = {*conda.published_builds(device), *(release.tagged_builds() if releases else ())}
-        between = [Pin("build", str(each)) for each in sorted(numbers) if int(good.value) < each < int(bad.value)]
+    if good.kind == bad.kind and good.kind in NUMBERED and int(good.value) < int(bad.value):
+        numbers = published_numbers(good.kind, device, releases)
+        between = [Pin(good.kind, str(each)) for each in numbers if int(good.value) < each < int(bad.value)]
         return [good, *between, bad]
     if good.kind == bad.kind == "crate":
         (series, _, first), (same, _, last) = good.value.rpartition("."), bad.value.rpartition(".")
@@ -53,8 +53,8 @@ def candidates(good: Pin, bad: Pin, device: str = CPU.name, releases: bool = Fal
         if commits:
             return [Pin("src", good.value, commit) for commit in (start, *commits)]
     raise BadInput(
-        f"cannot bisect from {good} to {bad}: give an earlier and a later build number, crate version of one "
-        "series, or src:PATH@REV of one checkout"
+        f"cannot bisect from {good} to {bad}: give an earlier and a later build number, release:BUILD, crate "
+        "version of one series, or src:PATH@REV of one checkout"
     )
 
 

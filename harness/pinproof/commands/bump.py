@@ -14,9 +14,8 @@ from pinproof.config import find_pins
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.files import read_text, user_path, write_json, write_text
 from pinproof.kinds import LLAMA
-from pinproof.pins import conda, release
-from pinproof.pins.install import check_kind
-from pinproof.pins.pin import Pin, parse_pin
+from pinproof.pins.install import check_kind, published_numbers
+from pinproof.pins.pin import NUMBERED, Pin, parse_pin
 from pinproof.progress import say
 from pinproof.report.documents import to_json
 from pinproof.report.files import write_reports
@@ -76,12 +75,12 @@ def run(values: argparse.Namespace) -> int:
 
 
 def _newer(pinned: Pin, spec: Spec, releases: bool) -> list[Pin]:
-    if pinned.kind != "build":
+    if pinned.kind not in NUMBERED:
         raise BadInput(f"{pinned} is not a published build, so none is known to be newer; name one with --to")
-    numbers = {*conda.published_builds(spec.device.name), *(release.tagged_builds() if releases else ())}
+    numbers = published_numbers(pinned.kind, spec.device.name, releases)
     if not (newer := sorted((each for each in numbers if each > int(pinned.value)), reverse=True)):
         raise CannotVerify(f"no published build is newer than {pinned}, so there is nothing to verify")
-    return [Pin("build", str(number)) for number in newer]
+    return [Pin(pinned.kind, str(number)) for number in newer]
 
 
 def _edit_pin(path: Path, spec: Spec, pin: Pin, checksum: str) -> None:

@@ -10,8 +10,8 @@ from docker.errors import DockerException
 from pinproof.devices import CPU
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.models.own import own_model
-from pinproof.pins import conda, release
 from pinproof.pins.cache import cache_root, unused
+from pinproof.pins.install import published_numbers
 from pinproof.report.terminal import table
 from pinproof.report.text import plural
 from pinproof.runtime.container import DockerEngine
@@ -22,11 +22,7 @@ _KINDS = ("builds", "sources", "work", "models", "tools", "bindings", "subjects"
 
 
 def builds(values: argparse.Namespace) -> int:
-    numbers = {
-        *conda.published_builds(values.device or CPU.name),
-        *(release.tagged_builds() if values.releases else ()),
-    }
-    print("\n".join(map(str, sorted(numbers))))
+    print("\n".join(map(str, published_numbers("build", values.device or CPU.name, values.releases))))
     return HOLDS
 
 

@@ -88,14 +88,19 @@ def is_cached(name: str) -> bool:
     return (cache_root() / name / MANIFEST).is_file()
 
 
-def cached(name: str, make: Callable[[Path], dict[str, Any] | None]) -> Entry:
-    """The entry `name`, made by `make(folder)` if it is missing or damaged. What `make` returns is kept as facts."""
+def cached(
+    name: str,
+    make: Callable[[Path], dict[str, Any] | None],
+    is_stale: Callable[[dict[str, Any]], bool] = lambda facts: False,
+) -> Entry:
+    """The entry `name`, made by `make(folder)` if it is missing, damaged or stale. What that returns are its facts."""
     path = cache_root() / name
     with locked(name):
         _mark_in_use(cache_root())
         if is_cached(name):
             try:
-                return Entry(path, _verified_facts(path))
+                if not is_stale(facts := _verified_facts(path)):
+                    return Entry(path, facts)
             except (OSError, ValueError, LookupError, TypeError, AttributeError) as damage:
                 say(f"the cache entry {name} is damaged ({damage}); making it again")
         try:

@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 from pinproof.errors import BadInput
 from pinproof.files import user_path
 
-KINDS = "a build number (9222, b9222), crate:VERSION, bin:PATH, src:PATH[@REV], image:REF or url:URL"
+KINDS = "a build number (9222, b9222), release:BUILD, crate:VERSION, bin:PATH, src:PATH[@REV], image:REF or url:URL"
+NUMBERED = ("build", "release")  # the kinds whose value is a build number
+_NUMBER = re.compile(r"[bB]?([0-9]{1,9})")
 
 
 @dataclass(frozen=True)
 class Pin:
-    kind: str  # build, crate, bin, src, image or url
+    kind: str  # build, release, crate, bin, src, image or url
     value: str
     revision: str = ""
     sha256: str = field(default="", compare=False)
@@ -28,10 +30,12 @@ class Pin:
 def parse_pin(spelled: object, base: Path | None = None) -> Pin:
     """Read a pin; a relative path in it starts from `base`."""
     text = str(spelled).strip()
-    if number := re.fullmatch(r"[bB]?([0-9]{1,9})", text):
+    if number := _NUMBER.fullmatch(text):
         return Pin("build", str(int(number[1])))
     kind, _, value = text.partition(":")
     kind, value = kind.strip().lower(), value.strip()
+    if kind == "release" and (number := _NUMBER.fullmatch(value)):
+        return Pin(kind, str(int(number[1])))
     if kind == "crate" and re.fullmatch(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?", value):
         return Pin(kind, value.removeprefix("v"))
     if kind == "image" and re.fullmatch(r"\S+", value):
