@@ -24,7 +24,7 @@ def id_matches(pattern: str, check_id: str) -> bool:
 
 
 def build_name(spelled: object) -> str:
-    return re.sub(r"^[bB]?0*(?=\d+$)", "", str(spelled).strip())
+    return re.sub(r"^(release:)?[bB]?0*(?=\d+$)", r"\1", str(spelled).strip())
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
         if span := re.fullmatch(r"[bB]?(\d{1,9})\s*\.\.\s*[bB]?(\d{1,9})", entry):
             if int(span[1]) <= int(span[2]):
                 return range(int(span[1]), int(span[2]) + 1)
-        elif re.fullmatch(r"[bB]?\d{1,9}|(crate|src|bin|image|url):.+", entry):
+        elif re.fullmatch(r"(release:)?[bB]?\d{1,9}|(crate|src|bin|image|url):.+", entry):
             return build_name(entry)
         raise wrong("builds", f"has {entry!r}; write 9222, 7880..9222, or the `build` that a report gives the target")
 

@@ -13,7 +13,7 @@ from pinproof.models.own import own_model
 from pinproof.spec.line import LaunchLine, read_line
 
 _SETTINGS = """
-# A pin is a build number (9222, b9222), crate:VERSION, bin:PATH, src:PATH[@REV], image:REF or url:URL.
+# A pin is a build number (9222, b9222), release:BUILD, crate:VERSION, bin:PATH, src:PATH[@REV], image:REF or url:URL.
 # To hold it to a checksum too: llama = { pin = "9222", sha256 = "..." }
 # Delete the ik line if you do not use ik_llama.cpp: its first build takes about 15 minutes.
 

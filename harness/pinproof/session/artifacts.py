@@ -68,7 +68,7 @@ def _obtain(target: Target) -> str:
     if build and build.origin.startswith("conda-forge"):
         variant = f"llama.cpp={build.identity}={target.host.device.package}*"
         return f"micromamba create -p llama -c conda-forge '{variant}', then put llama/bin on the PATH"
-    if target.pin.kind == "build":
+    if target.pin.kind in ("build", "release"):
         return f"take release b{target.pin.value} of ggml-org/llama.cpp, and put its llama-server on the PATH"
     return f"put the llama-server of {target.pin} on the PATH" if not target.attached else ""
 

@@ -29,6 +29,8 @@ class Facts(Record):
 
 
 def listed_as(target: Target) -> str:
+    if target.pin.kind == "release":  # the same source; but what is listed for the archive is not the package's
+        return target.pin.value
     alias = target.host.spec.known_as
     return build_name(alias) if alias and target.pin.kind not in ("build", "crate") else ""
 
