@@ -14,11 +14,11 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ~/.cache/pinproof
           key: pinproof-${{ runner.arch }}-${{ hashFiles('pins.toml') }}
@@ -41,7 +41,7 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           pin=$(jq -r .to report/bump.json)
-          branch="pinproof/llama-$pin"
+          branch="pinproof/llama-${pin//:/-}"
           [ -z "$(git ls-remote --heads origin "$branch")" ] || exit 0
           git switch -c "$branch"
           git add pins.toml
@@ -50,7 +50,7 @@ jobs:
             commit -m "Move llama.cpp to $pin"
           git push origin "$branch"
           gh pr create --title "Move llama.cpp to $pin" --body-file report/bump.md
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: pinproof-bump

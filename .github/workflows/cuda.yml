@@ -26,17 +26,23 @@ jobs:
     env:
       PROFILE: ${{ github.event_name == 'schedule' && 'thorough' || 'quick' }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: python3 -m venv .venv && .venv/bin/pip install --quiet tox
+      # Ubuntu 22.04's own Python is 3.10.
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Find nvcc, which a service's PATH lacks
+        run: command -v nvcc || echo "${CUDA_HOME:-/usr/local/cuda}/bin" >> "$GITHUB_PATH"
+      - run: python -m venv .venv && .venv/bin/pip install --quiet tox
       - run: >
           .venv/bin/tox -e gpu -- --runtime docker --profile "$PROFILE" --artifacts report/failures
           --markdown report/check.md --html report/check.html --json report/check.json
       - name: Write the job summary
         if: ${{ !cancelled() && hashFiles('report/check.md') != '' }}
         run: cat report/check.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: pinproof-cuda

@@ -12,13 +12,13 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ~/.cache/pinproof
           key: pinproof-${{ runner.arch }}-${{ hashFiles('pins.toml') }}
@@ -34,7 +34,7 @@ jobs:
       - name: Write the job summary
         if: ${{ !cancelled() && hashFiles('report/diff.md') != '' }}
         run: cat report/diff.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: pinproof-diff
