@@ -8,7 +8,7 @@ import sys
 from functools import partial
 
 from pinproof.faults.tampering import ignoring, on_replies
-from pinproof.relay import Relay, forward
+from pinproof.relay import Relay, forward, json_response
 from pinproof.runtime.process import free_port
 
 
@@ -57,7 +57,14 @@ def without(key):
     return on_replies(lambda reply, request: {name: value for name, value in reply.items() if name != key})
 
 
+def with_systemone(request, onward):
+    """As a build that has the route answers for a model with no decision metadata."""
+    return json_response({"error": {"code": 501}}, 501) if request.path == "/v1/systemone" else onward(request)
+
+
 FAULTS = {
+    "older-decisions": lambda: with_systemone,
+    "abort-on-decisions": lambda: with_systemone,
     "none": ignoring(),
     "segfault-on-a-broken-grammar": segfault_when(
         lambda body: body.get("grammar", "").count("(") > body.get("grammar", "").count(")")
@@ -82,6 +89,9 @@ if __name__ == "__main__":
     if fault == "cuda-error-with-mtp" and "--spec-type" in words:
         print("CUDA error: invalid argument", flush=True)
         os.abort()
+    if fault.endswith("-decisions") and any(word.endswith("decision.gguf") for word in words):
+        print("failed to init decision model: unsupported decision model type: h2o-lightning", flush=True)
+        sys.exit(1) if fault == "older-decisions" else os.abort()
     if "--port" not in words:
         os.execv(real, [real, *words])
     at = words.index("--port") + 1

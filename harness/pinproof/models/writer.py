@@ -12,6 +12,9 @@ from pinproof.models.weights import FEED_FORWARD, RMS_EPSILON, Network
 
 # For builds that serve /v1/systemone: the jev prompt, read at the same two labels.
 _DECISION_TEMPLATE = "<s><evidence>\n{{ state }}\n</evidence>\n\nQuestion: {{ instructions }}\nAnswer:"
+DECISION_TYPE = "h2o-lightning"
+# The route is older than this type. A build from between the two says so, and exits.
+UNKNOWN_DECISION_TYPE = f"unsupported decision model type: {DECISION_TYPE}"
 
 
 def write_gguf(
@@ -33,7 +36,7 @@ def write_gguf(
         "rope.dimension_count": network.head_size,
         "rope.freq_base": network.rope_base,
         **network.metadata,
-        **({"decision.type": "h2o-lightning", "decision.labels": list("1023456789")} if decision else {}),
+        **({"decision.type": DECISION_TYPE, "decision.labels": list("1023456789")} if decision else {}),
     }
     for key, value in metadata.items():
         kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)

@@ -13,6 +13,7 @@ from pinproof.clients.systemone import SystemOne
 from pinproof.errors import CannotVerify, Crashed, Refused, Unsupported, Violation
 from pinproof.models.own import own_model
 from pinproof.models.probes import Model, probe, probe_named_by, trunk_in_place_of
+from pinproof.models.writer import DECISION_TYPE, UNKNOWN_DECISION_TYPE
 from pinproof.runtime.instance import HOST, PORT, SCRATCH, Command, StartFailed
 from pinproof.spec.line import LaunchLine
 from pinproof.targets import tolerance
@@ -161,6 +162,8 @@ class Engine(Target):
                     raise Unsupported(
                         f"this build does not know the {launch.model.architecture} architecture"
                     ) from None
+                if launch.model.is_probe and failure.was_orderly and UNKNOWN_DECISION_TYPE in failure.log:
+                    raise Unsupported(f"this build's /v1/systemone does not know {DECISION_TYPE} models") from None
                 if not (failure.was_orderly and (refusal := refusal_in(failure.log))):
                     raise Crashed(str(failure)) from None
                 self._refused |= set(re.findall(r"(?:invalid|unknown) argument: (--[\w-]+)", refusal))
