@@ -49,6 +49,19 @@ _SERVE: Table = {
     "subject": {"choices": list(KINDS)},
     "--port": {"type": int, "help": "on 127.0.0.1; 0 picks one"},
 }
+_BUNDLE: Table = {
+    "file": {"metavar": "FILE"},
+    "--source-only": _switch("pack no binaries: the host compiles them, for its own GPU"),
+    "--python": {"metavar": "VERSION", "help": "the host's Python (default: 3.12)"},
+    "--install": _switch("verify FILE, and unpack it into the cache"),
+    "--run": _switch("install FILE, then build and check its pins; an interrupted run resumes"),
+    "--reports": {
+        "dest": "reports_folder",
+        "metavar": "DIR",
+        "help": "with --run: where reports go (default: reports)",
+    },
+    "--restart": _switch("with --run: forget the results of an interrupted run"),
+}
 
 # name: (module and function in pinproof.commands, help, arguments)
 _COMMANDS: dict[str, tuple[str, str, Table]] = {
@@ -94,6 +107,11 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
         | _GATE
         | _RUN
         | REPORT_OPTIONS,
+    ),
+    "bundle": (
+        "bundle.run",
+        "pack all that a run needs, for a host with no network",
+        _BUNDLE | _some(TARGET_OPTIONS, "--llama", "--ik") | _RUN | _some(CHECK_OPTIONS, "--known-as"),
     ),
     "selftest": (
         "selftest.run",

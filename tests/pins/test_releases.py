@@ -1,26 +1,33 @@
 """Upstream's release archives, from a local file server."""
 
 import io
+import os
 import platform
 import subprocess
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from pinproof.commands.bisect import candidates
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.faults.transport import cut_off
-from pinproof.pins import conda
-from pinproof.pins.install import install
+from pinproof.faults.transport import cut_off, send_raw
+from pinproof.known import load_known_failures
+from pinproof.pins import conda, download, release
+from pinproof.pins.install import install, is_from_conda
 from pinproof.pins.pin import parse_pin
 from pinproof.relay import Response
+from support import git, pinproof
 
 MACHINE = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
 SOURCE, BINARIES = (
     "/archive/refs/tags/b11541.tar.gz",
     f"/releases/download/b11541/llama-b11541-bin-ubuntu-{MACHINE}.tar.gz",
 )
-PIN = parse_pin("b11541")
+CUDA = f"/releases/download/b11541/llama-b11541-bin-ubuntu-cuda-12.8-{MACHINE}.tar.gz"
+CUDART = CUDA.replace("/llama-", "/cudart-llama-")
+PIN, RELEASE = parse_pin("b11541"), parse_pin(" Release: b11541")
 
 
 def archive(files):
@@ -45,7 +52,36 @@ def files(serve, own_cache, monkeypatch):
 
     monkeypatch.setenv("PINPROOF_RELEASES_URL", serve(behaviour))
     monkeypatch.setattr(conda, "published_builds", lambda device: [5649, 8606, 8646, 9222])
+    monkeypatch.setattr(download, "PAUSES", (0, 0, 0))
     return served
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The trees that were handed to the compiler."""
+    trees = []
+
+    def build_tree(pin, tree, device):
+        trees.append(tree)
+        return release.prefix_build(pin, tree, "", "", "")
+
+    monkeypatch.setattr(release, "build_tree", build_tree)
+    return trees
+
+
+@pytest.fixture
+def gpu(files, tmp_path, monkeypatch):
+    """`gpu(driver, kind)` makes this a machine with that GPU and a new glibc, and gives upstream CUDA archives."""
+    files |= {CUDA: files[BINARIES], CUDART: archive({"libcudart.so.12": b"one"})}
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.39"))
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def install_driver(driver, kind):
+        script = f'#!/bin/sh\ncase "$1" in *driver_version) echo {driver};; *) echo {kind};; esac\n'
+        (tmp_path / "nvidia-smi").write_text(script)
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
+    return install_driver
 
 
 def test_tag_resolves_and_is_then_cached(files):
@@ -80,3 +116,131 @@ def test_bad_download_is_refused_and_the_next_try_works(files, fault, own_cache)
 def test_unknown_build_lists_the_nearest(files):
     with pytest.raises(BadInput, match="nearest builds are 8606, 8646, 9222"):
         install(parse_pin("9000"))
+
+
+@pytest.mark.parametrize("fault", [429, 502, "cut"])
+def test_passing_fault_is_tried_again(files, fault):
+    whole = files[BINARIES]
+    bad = cut_off(whole, 30) if fault == "cut" else lambda request: Response({"Retry-After": "0"}, b"busy", fault)
+    answers = iter([bad, bad, lambda request: Response({}, whole)])
+    files[BINARIES] = lambda request: next(answers)(request)
+
+    assert subprocess.check_output([install(PIN).server]) == b"served\n"
+
+
+def test_cut_download_goes_on_where_it_ended(files):
+    whole, ranges = files[BINARIES], []
+
+    def answer(request):
+        ranges.append(request.headers.get("Range"))
+        head = f'HTTP/1.1 200 OK\r\nETag: "v"\r\nContent-Length: {len(whole)}\r\n\r\n'.encode()
+        return Response({}, whole[40:], 206) if ranges[-1] else send_raw(head + whole[:40])(request)
+
+    files[BINARIES] = answer
+
+    assert install(PIN).server.is_file()
+    assert ranges == [None, "bytes=40-"]
+
+
+def test_refusal_is_neither_tried_again_nor_taken_for_absence(files, compiled):
+    asked = []
+    files[BINARIES] = lambda request: asked.append(request) or Response({}, b"", 403)
+
+    with pytest.raises(CannotVerify, match="HTTP 403"):
+        install(PIN)
+    assert (len(asked), compiled) == (1, [])
+
+
+def test_archive_that_comes_after_its_tag_is_found_later(files, compiled, monkeypatch):
+    late = files.pop(BINARIES)
+    early = install(PIN)
+    files[BINARIES] = late
+    assert "source" in early.origin and install(PIN) == early
+
+    monkeypatch.setattr(release, "ASK_AGAIN_SECONDS", 0)
+
+    assert install(PIN).origin.endswith(BINARIES.rpartition("/")[2])
+    assert install(replace(PIN, sha256=early.checksum)).origin == early.origin
+
+
+def test_tag_that_was_compiled_needs_no_network(files, compiled, monkeypatch):
+    del files[BINARIES]
+    first = install(PIN)
+
+    def unreachable(url, target):
+        raise download.Unreachable(f"{url} cannot be reached")
+
+    monkeypatch.setattr(release, "ASK_AGAIN_SECONDS", 0)
+    monkeypatch.setattr(release, "download", unreachable)
+
+    assert install(PIN) == first
+
+
+def test_release_pin_is_the_archive_and_leaves_the_number_to_conda(files, monkeypatch):
+    monkeypatch.setattr(conda, "published_builds", lambda device: [11541])
+
+    build = install(RELEASE)
+
+    assert (build.identity, build.has_c_api) == ("release:11541", True)
+    assert subprocess.check_output([build.server]) == b"served\n"
+    assert is_from_conda(PIN, "cpu")
+
+
+def test_release_pin_is_never_compiled(files, compiled):
+    late = files.pop(BINARIES)
+    with pytest.raises(CannotVerify, match="no cpu archive, or none yet"):
+        install(RELEASE)
+    files[BINARIES] = late
+
+    assert install(RELEASE).server.is_file()
+    assert not compiled
+
+
+def test_failure_listed_for_the_archive_is_not_the_packages():
+    Path("k.toml").write_text('[[failure]]\nchecks = "c"\nbuilds = "release:b9222"\nreason = "r"')
+    (entry,) = load_known_failures(Path("k.toml"))
+
+    assert entry.covers("c", "release:9222", "cpu") and not entry.covers("c", "9222", "cpu")
+
+
+def test_release_pins_move_among_upstreams_tags(monkeypatch, tmp_path):
+    git("init", "-q")
+    git("commit", "-q", "--allow-empty", "-m", "one")
+    for tag in ("b7", "b10", "b8", "b12"):
+        git("tag", tag)
+    monkeypatch.setenv("PINPROOF_RELEASES_URL", str(tmp_path))
+    Path("pins.toml").write_text('llama = "release:12"')
+
+    visited = candidates(parse_pin("release:7"), parse_pin("release:11"))
+
+    assert list(map(str, visited)) == ["release:7", "release:8", "release:10", "release:11"]
+    assert "no published build is newer than release:12" in pinproof("bump", status=3)
+
+
+@pytest.mark.parametrize(
+    ("driver", "kind", "fits"), [("550.54", "9.0", False), ("570.86", "9.0", True), ("550.54", "8.9", True)]
+)
+def test_cuda_archive_needs_a_driver_that_compiles_its_ptx(gpu, compiled, driver, kind, fits):
+    gpu(driver, kind)
+
+    assert ("cuda-12.8" in install(PIN, "cuda").origin) == fits == (not compiled)
+    if not fits:
+        with pytest.raises(CannotVerify, match="need driver 570 on this GPU, and this is 550"):
+            install(RELEASE, "cuda")
+
+
+def test_checksum_covers_the_cuda_runtime(gpu, files, monkeypatch, tmp_path):
+    gpu("580.1", "9.0")
+    first = install(PIN, "cuda")
+    files[CUDART] = archive({"libcudart.so.12": b"another"})
+    monkeypatch.setenv("PINPROOF_CACHE", str(tmp_path / "elsewhere"))
+
+    with pytest.raises(CannotVerify, match="is pinned"):
+        install(replace(PIN, sha256=first.checksum), "cuda")
+
+
+def test_doctor_says_where_a_release_pin_comes_from(files):
+    Path("pins.toml").write_text('llama = "release:11541"')
+    assert "will come from upstream's releases" in pinproof("doctor", "--runtime=process")
+    install(RELEASE)
+    assert "upstream's releases" not in pinproof("doctor", "--runtime=process")

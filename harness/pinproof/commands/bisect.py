@@ -69,8 +69,8 @@ def narrow(count: int, is_bad: Callable[[int], bool | None]) -> tuple[int, int]:
     return good, bad
 
 
-def _inputs(spec: Spec) -> list[object]:
-    """All that results depend on beside the build, by content: a file that has changed starts a new bisection."""
+def inputs_of(spec: Spec) -> list[object]:
+    """All that results depend on beside the build, by content: a file that has changed starts the work anew."""
     files = [
         *spec.checks,
         *spec.templates,
@@ -93,7 +93,7 @@ class _Visits:
 
     def __init__(self, spec: Spec, target: str, pins: list[Pin], restart: bool) -> None:
         self._spec, self._target = spec, target
-        key = digest(*_inputs(spec), target, pins[0], pins[-1], header("")["pinproof"])
+        key = digest(*inputs_of(spec), target, pins[0], pins[-1], header("")["pinproof"])
         self._folder = cache_root() / "bisections" / key[:16]
         if restart:
             self.forget()

@@ -12,9 +12,11 @@ from pinproof.config import find_pins, load_pins
 from pinproof.devices import CPU, DEVICES
 from pinproof.errors import HOLDS, UNVERIFIED, CannotVerify, PinproofError
 from pinproof.models.own import read_metadata
-from pinproof.pins import conda
+from pinproof.pins import conda, crate, release, upstream
 from pinproof.pins.cache import cache_root, is_cached
-from pinproof.pins.pin import Pin
+from pinproof.pins.install import is_from_conda
+from pinproof.pins.interpreter import host_interpreter, uses_conda
+from pinproof.pins.pin import NUMBERED, Pin
 from pinproof.pins.toolchain import compiler
 from pinproof.report.files import publish
 from pinproof.report.terminal import table
@@ -32,7 +34,7 @@ def run(values: argparse.Namespace) -> int:
     device = DEVICES[values.device or CPU.name]
     file = load_pins(path, device.name)
     kinds = {pin.kind for pin in file.pins.values()}
-    compiles = bool(kinds & {"crate", "src"})
+    compiles = any(_is_compiled(pin, device.name) for pin in file.pins.values())
     # name: (whether a run needs it, the probe)
     needs: dict[str, tuple[bool, Callable[[], str]]] = {
         "system": (True, _system),
@@ -41,6 +43,8 @@ def run(values: argparse.Namespace) -> int:
         "docker": (values.runtime == "docker" or "image" in kinds, _docker),
         "C compiler": (bool(kinds - {"url", "image"}), partial(_compiler, "CC")),
         "C++ compiler": (compiles, partial(_compiler, "CXX")),
+        "subjects' Python": (bool(kinds - {"url", "image"}), _interpreter),
+        "templates": (False, _templates),
         "git": (
             any(pin.revision for pin in file.pins.values()),
             partial(_program, "git", "diff --base and src:PATH@REV"),
@@ -97,12 +101,46 @@ def _program(name: str, use: str) -> str:
     return found
 
 
+def _interpreter() -> str:
+    if uses_conda():
+        return "conda-forge's" + (", in the cache" if is_cached(conda.PYTHON_ENTRY) else "")
+    return f"{host_interpreter().program}, with --runtime process only"
+
+
+def _templates() -> str:
+    return "in the cache" if is_cached(upstream.ENTRY) else "upstream's will come through pip, or from a bundle"
+
+
+def _is_compiled(pin: Pin, device: str) -> bool:
+    """As far as can be told with no download."""
+    if pin.kind != "build":
+        return pin.kind in ("crate", "src")
+    try:
+        return not is_from_conda(pin, device) and bool(release.why_unfit(DEVICES[device]))
+    except PinproofError:  # the pin's own row says so
+        return False
+
+
+def _numbered(pin: Pin, device: str) -> str:
+    if pin.kind == "build" and is_from_conda(pin, device):
+        return "in the cache" if is_cached(conda.entry_name(pin.value, device)) else "will come from conda-forge"
+    if obstacle := release.why_unfit(DEVICES[device]):
+        if pin.kind == "release":
+            raise CannotVerify(f"{obstacle}; the pin {pin.value} compiles that tag instead")
+        return f"compiled from its tag, as {obstacle}"
+    if release.is_installed(pin, device):
+        return "in the cache"
+    if pin.kind == "build" and is_cached(release.source_name(pin)):
+        return "its source is in the cache, and is compiled unless upstream's archive can be had"
+    return "will come from upstream's releases"
+
+
 def _pin(pin: Pin, device: str) -> str:
-    if pin.kind == "build":
-        if is_cached(conda.entry_name(pin.value, device)):
-            return "in the cache"
-        return "will come from " + ("conda-forge" if conda.has_build(pin.value, device) else "upstream's releases")
+    if pin.kind in NUMBERED:
+        return _numbered(pin, device)
     if pin.kind == "crate":
+        if is_cached(crate.source_name(pin)):
+            return "its source is in the cache, and is compiled on first use"
         tool = shutil.which("cargo") or "conda-forge's cargo"
         return f"fetched with {tool} and compiled on first use"
     if pin.kind in ("bin", "src") and not Path(pin.value).exists():

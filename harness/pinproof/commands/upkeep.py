@@ -18,7 +18,10 @@ from pinproof.runtime.container import DockerEngine
 from pinproof.runtime.images import IMAGE_LABEL
 
 # Only these are ours: PINPROOF_CACHE may name a folder that holds other things.
-_KINDS = ("builds", "sources", "work", "models", "tools", "bindings", "subjects", "checksums", "bisections", "conda")
+_KINDS = (
+    *("builds", "sources", "work", "models", "tools", "bindings", "subjects", "checksums", "bisections", "conda"),
+    "bundles",
+)
 
 
 def builds(values: argparse.Namespace) -> int:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from pinproof.errors import BindingBroken, Unsupported
-from pinproof.pins import conda
 from pinproof.pins.build import Build
 from pinproof.pins.cache import cached, digest
+from pinproof.pins.interpreter import subject_interpreter
 from pinproof.pins.toolchain import ToolFailed, compiler, run_tool
 
 
@@ -26,7 +26,7 @@ def compile_binding(subject: Path, build: Build) -> Path:
         builder.emit_c_code(str(folder / "binding.c"))
         # C would only warn of a function that is gone or has other parameters, and then misbehave.
         command += ["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"]
-        command += ["-Werror=int-conversion", f"-I{include}", f"-I{conda.subject_python() / 'include/python3.11'}"]
+        command += ["-Werror=int-conversion", f"-I{include}", f"-I{subject_interpreter().headers}"]
         if "llama_batch_ext_init" in (include / "llama.h").read_text():
             command.append("-DHAS_BATCH_EXT")
         libraries = [library, *library.parent.glob("libggml.so"), "-lm"]

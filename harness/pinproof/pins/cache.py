@@ -116,6 +116,15 @@ def cached(
         return Entry(path, facts)
 
 
+def read_entry(name: str) -> Entry:
+    """An entry that something else has made."""
+
+    def lost(folder: Path) -> None:
+        raise CannotVerify(f"the cache entry {name} is missing")
+
+    return cached(name, lost)
+
+
 def _inventory(root: Path) -> dict[str, Any]:
     """Sizes, dates and checksums. Also opens the files to the unprivileged user that containers run as."""
     files: dict[str, Any] = {}

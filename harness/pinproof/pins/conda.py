@@ -1,6 +1,7 @@
 """Packages from conda-forge, through py-rattler: no conda is needed on the machine."""
 
 import asyncio
+import importlib.util
 import json
 import platform
 import shutil
@@ -18,6 +19,12 @@ from pinproof.progress import say
 
 CHANNEL = "conda-forge"
 SUBDIR = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}.get(platform.machine(), "linux-64")
+PYTHON_ENTRY = "tools/python"
+
+
+def has_client() -> bool:
+    """A bundle's pinproof comes without py-rattler, which is large and of no use with no network."""
+    return importlib.util.find_spec("rattler") is not None
 
 
 def _gateway() -> Any:
@@ -67,11 +74,13 @@ def install_llama(pin: Pin, device: str) -> Build:
 
 def subject_python() -> Path:
     """The prefix of the Python that runs the proxy and the driver. Unlike the host's, it can be mounted."""
-    return environment("tools/python", ["python 3.11.*", "cffi"]).path
+    return environment(PYTHON_ENTRY, ["python 3.11.*", "cffi"]).path
 
 
 def environment(name: str, specs: Sequence[str]) -> Entry:
     def make(prefix: Path) -> dict[str, Any]:
+        if not has_client():
+            raise CannotVerify(f"{specs[0]} is not in the cache, and {CHANNEL} is out of reach without py-rattler")
         try:
             records = asyncio.run(_solve(specs))
             megabytes = sum(record.size or 0 for record in records) >> 20

@@ -33,9 +33,17 @@ _OPTIONS = [
 _ARCHIVES = ["libcommon.a", "libllama.a", "libggml.a"]  # in link order
 
 
+def source_name(pin: Pin) -> str:
+    return f"sources/{CRATE}-{pin.value}"
+
+
+def crate_source(pin: Pin) -> Entry:
+    return cached(source_name(pin), lambda folder: _fetch(pin.value, folder))
+
+
 def install_crate(pin: Pin, device: str, edit_glue: Callable[[str], str] | None = None) -> Build:
     """The glue and the engine as one shared library. `edit_glue` lets the selftest plant a fault."""
-    crate = cached(f"sources/{CRATE}-{pin.value}", lambda folder: _fetch(pin.value, folder))
+    crate = crate_source(pin)
     tree = crate.path / "crate" / "ik_llama.cpp"
     glue = (crate.path / "crate" / "wrapper_common.cpp").read_text()
     glue = edit_glue(glue) if edit_glue else glue

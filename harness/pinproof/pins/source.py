@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pinproof.errors import BadInput, CannotVerify
@@ -63,24 +65,36 @@ def fingerprint(tree: Path) -> dict[str, str]:
 
 
 def install_source(pin: Pin, device: str) -> Build:
+    with checked_out(pin) as (tree, origin):
+        return build_tree(pin, tree, device, origin)
+
+
+@contextmanager
+def checked_out(pin: Pin) -> Iterator[tuple[Path, str]]:
+    """The pin's files, and their origin."""
     tree = Path(pin.value)
     if not tree.is_dir():
         raise BadInput(f"bad pin {pin}: {tree} is not a folder")
     if not pin.revision:
-        return build_tree(pin, tree, device)
+        yield _buildable(pin, tree), "source tree"
+        return
     commit = commit_of(tree, pin.revision)
     with tempfile.TemporaryDirectory(prefix="pinproof-") as scratch:
         archive = Path(scratch, "commit.tar")
         git(tree, "archive", "-o", str(archive), commit)
         with tarfile.open(archive) as members:
             members.extractall(Path(scratch, "tree"), filter="data")
-        return build_tree(pin, Path(scratch, "tree"), device, origin=f"commit {commit}")
+        yield _buildable(pin, Path(scratch, "tree")), f"commit {commit}"
+
+
+def _buildable(pin: Pin, tree: Path) -> Path:
+    if not (tree / "CMakeLists.txt").is_file():
+        raise BadInput(f"bad pin {pin}: there is no CMakeLists.txt, so this is not a llama.cpp or ik_llama.cpp tree")
+    return tree
 
 
 def build_tree(pin: Pin, tree: Path, device: str, origin: str = "source tree") -> Build:
-    if not (tree / "CMakeLists.txt").is_file():
-        raise BadInput(f"bad pin {pin}: there is no CMakeLists.txt, so this is not a llama.cpp or ik_llama.cpp tree")
-    files = fingerprint(tree)
+    files = fingerprint(_buildable(pin, tree))
     checksum = digest(files)
     options = [*_SERVER_OPTIONS, *cmake_options(device)]
 

@@ -29,6 +29,8 @@ class ToolFailed(CannotVerify):
 def compiler(variable: str) -> list[str]:
     default, title, remedy = _COMPILERS[variable]
     command = shlex.split(os.environ.get(variable, "")) or [default]
+    if command == ["nvcc"] and not shutil.which("nvcc"):  # the toolkit's installer does not put it on the PATH
+        command = [shutil.which("nvcc", path=f"{os.environ.get('CUDA_HOME') or '/usr/local/cuda'}/bin") or "nvcc"]
     if not shutil.which(command[0]):
         raise CannotVerify(f"no {title}: {command[0]} was not found; {remedy} or set {variable}")
     return command
@@ -78,12 +80,14 @@ def cmake_build(job: str, source: Path, folder: Path, options: Sequence[str], ta
     import ninja
 
     own = [each.compiler for each in DEVICES.values() if each.compiler and set(each.cmake_options) <= set(options)]
-    for variable in ["CC", "CXX", *own]:
+    for variable in ["CC", "CXX"]:
         compiler(variable)
     program = Path(cmake.CMAKE_BIN_DIR) / "cmake"
-    generator = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR) / 'ninja'}"]
+    beside = Path(ninja.__file__).parent.parent / "bin" / "ninja"  # in a bundle, where the package does not look
+    generator = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={beside if beside.is_file() else Path(ninja.BIN_DIR, 'ninja')}"]
     # Upstream uses ccache when it is installed; these let it share objects between versions.
-    ccache = {"CCACHE_BASEDIR": str(source), "CCACHE_NOHASHDIR": "1"}
+    variables = {"CCACHE_BASEDIR": str(source), "CCACHE_NOHASHDIR": "1"}
+    variables |= {variable: shlex.join(compiler(variable)) for variable in own}
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
-    run_tool(f"configuring {job}", [program, "-S", source, "-B", folder, *generator, *options], source, ccache)
-    run_tool(f"building {job}", [program, "--build", folder, "-j", jobs, "--target", *targets], source, ccache)
+    run_tool(f"configuring {job}", [program, "-S", source, "-B", folder, *generator, *options], source, variables)
+    run_tool(f"building {job}", [program, "--build", folder, "-j", jobs, "--target", *targets], source, variables)

@@ -46,13 +46,16 @@ def _fetch(folder: Path) -> None:
         unpack(_download(Path(scratch)), folder, SHA256)
 
 
+def pip_command() -> list[str]:
+    return [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [shutil.which("pip3") or "pip"]
+
+
 def _download(scratch: Path) -> Path:
     """pip knows the user's index, proxy and certificates, and compares the checksum before it reads the archive."""
-    pip = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [shutil.which("pip3") or "pip"]
     (scratch / "wanted.txt").write_text(f"{PACKAGE}=={VERSION} --hash=sha256:{SHA256}\n")
     options = ["--quiet", "--no-input", "--no-deps", "--no-binary", PACKAGE, "--retries", "1"]
     try:
-        command = [*pip, "download", *options, "-r", "wanted.txt", "-d", "."]
+        command = [*pip_command(), "download", *options, "-r", "wanted.txt", "-d", "."]
         done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         said = done.stderr.strip().rpartition("\n")[2]
     except OSError as error:

@@ -14,11 +14,11 @@ from pinproof.faults.mutant import GLUE, Mutant
 from pinproof.kinds import IK, JEV
 from pinproof.models import vocabulary
 from pinproof.models.probes import Model, trunk_in_place_of
-from pinproof.pins import conda
 from pinproof.pins.bindings import compile_binding
 from pinproof.pins.build import Build
 from pinproof.pins.cache import cached, digest
 from pinproof.pins.crate import install_crate
+from pinproof.pins.interpreter import Interpreter, subject_interpreter
 from pinproof.pins.pin import Pin
 from pinproof.runtime.instance import HOST, PORT, Command, StartFailed
 from pinproof.spec.line import with_other_parts
@@ -48,10 +48,12 @@ class SubjectTarget(Target):
         super().__init__(name, pin, host)
         self._parts = cache(self._find_parts)
 
-    def _find_parts(self) -> tuple[Path, Path, Path] | Exception:
+    def _find_parts(self) -> tuple[Interpreter, Path, Path] | Exception:
         try:
             binding = compile_binding(resources.SUBJECTS / self.name, self.build)
-            return conda.subject_python(), binding, subject_sources(self.host.mutant)
+            if not (python := subject_interpreter()).prefix and self.host.launcher.docker:
+                raise CannotVerify(f"{python.program} cannot run in a container; pass --runtime process")
+            return python, binding, subject_sources(self.host.mutant)
         except Exception as error:  # remembered, so that a broken binding is compiled once
             return error
 
@@ -60,11 +62,11 @@ class SubjectTarget(Target):
             raise parts.with_traceback(None)
         (python, binding, sources), build, host = parts, self.build, self.host
         sizes = ("--threads", str(host.threads(model)), "--gpu-layers", host.device.layers)
-        program = (str(python / "bin" / "python"), "-B", "-S", "-m", f"subjects.{self.name}")
-        search_path = f"{sources}:{binding}:{python}/lib/python3.11/site-packages"
+        program = (str(python.program), "-B", "-S", "-m", f"subjects.{self.name}")
+        search_path = f"{sources}:{binding}:{python.packages}"
         command = Command(
             argv=(*program, "--model", str(model.path), "--host", HOST, "--port", PORT, *flags, *sizes),
-            mounts=(*build.mounts, python, binding, sources, *with_other_parts(model.path)),
+            mounts=(*build.mounts, python.prefix or python.program, binding, sources, *with_other_parts(model.path)),
             libraries=build.libraries,
             environment={**host.environment(model), "PYTHONPATH": search_path, "JEV_API_KEY": api_key},
             port=port,

@@ -1,0 +1,1 @@
+"""One file with all that a run needs, for a host with no network."""

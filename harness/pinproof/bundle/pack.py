@@ -1,0 +1,140 @@
+"""Gathers what a set of pins needs, and writes the bundle."""
+
+import lzma
+import os
+import platform
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from pinproof.bundle import packages
+from pinproof.bundle.archive import Manifest, PackedPin, Part, write_bundle
+from pinproof.devices import Device
+from pinproof.errors import BadInput
+from pinproof.kinds import LLAMA
+from pinproof.pins import conda, crate, release, upstream
+from pinproof.pins.cache import MANIFEST, Entry, cache_root, cached, digest, read_entry, sha256_of
+from pinproof.pins.install import install, is_from_conda
+from pinproof.pins.interpreter import HEADERS_ENTRY, packaged_interpreter
+from pinproof.pins.pin import Pin
+from pinproof.pins.source import checked_out, fingerprint
+from pinproof.progress import say
+
+TREE = "tree"  # the folder in a src: pin's entry
+_DATE = 1_600_000_000  # of every file: ninja does not build from files that a slow clock puts in the future
+_SMALLEST = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 32 << 20}]
+_QUICKEST = [{"id": lzma.FILTER_LZMA2, "preset": 0}]  # for binaries by the gigabyte
+
+
+@dataclass(frozen=True)
+class Content:
+    part: Part
+    files: Mapping[str, Path]
+    keeps_links: bool = True
+
+
+def pack(
+    path: Path, pins: Mapping[str, Pin], device: Device, python: str, source_only: bool, settings: Sequence[str] = ()
+) -> dict[str, int]:
+    """The packed size of each part."""
+    for pin in pins.values():
+        _require_packable(pin, source_only)
+    machine, packed, contents = platform.machine(), list[PackedPin](), list[Content]()
+    with ExitStack() as trees:
+        for target, pin in pins.items():
+            tree = _of_tree(pin, trees) if pin.kind == "src" else None
+            packed.append(PackedPin(target, str(pin), pin.sha256, tree.part.name if tree else ""))
+            contents += [*([tree] if tree else []), *_of_pin(pin, device, source_only)]
+        if LLAMA.name in pins or any(pin.kind == "src" for pin in pins.values()):
+            upstream.upstream_file("")
+            contents.append(_of_entry(read_entry(upstream.ENTRY)))
+        interpreter = packaged_interpreter()
+        contents += [
+            Content(Part(HEADERS_ENTRY, {}), _files_in(interpreter.headers))
+            if source_only
+            else _of_entry(read_entry(conda.PYTHON_ENTRY)),
+            Content(Part("python/packages", {}), _files_in(packages.packages(python, machine).path)),
+            Content(Part("python/pinproof", {}), packages.own_files(), keeps_links=False),
+        ]
+        parts = {content.part.name: content for content in contents}
+        with ThreadPoolExecutor(min(4, len(os.sched_getaffinity(0)))) as threads:
+            archives = dict(zip(parts, threads.map(_compressed, parts.values()), strict=True))
+    listed = tuple(content.part for content in parts.values())
+    version = metadata.version("pinproof")
+    manifest = Manifest(version, python, machine, device.name, source_only, tuple(packed), listed, tuple(settings))
+    write_bundle(path, manifest, archives, packages.program())
+    return {name: archive.stat().st_size for name, archive in archives.items()}
+
+
+def _require_packable(pin: Pin, source_only: bool) -> None:
+    if pin.kind in ("bin", "image", "url"):
+        raise BadInput(f"{pin} is not something that pinproof installs, so it cannot be packed; name the others")
+    if source_only and pin.kind == "release":
+        raise BadInput(f"{pin} is a binary archive; the pin {pin.value} packs that tag's source")
+
+
+def _of_pin(pin: Pin, device: Device, source_only: bool) -> Iterator[Content]:
+    """Its source, unless that is a tree, and its build."""
+    is_package = pin.kind == "build" and not source_only and is_from_conda(pin, device.name)
+    # What is compiled for a GPU must be compiled beside it.
+    travels = not source_only and not (device.is_gpu and pin.kind in ("crate", "src"))
+    build = install(pin, device.name) if travels else None
+    if pin.kind == "crate":
+        yield _of_entry(crate.crate_source(pin))
+    elif pin.kind != "src" and not is_package:
+        source = release.tag_source(pin)
+        if not build and pin.sha256 not in ("", source.facts["sha256"]):
+            raise BadInput(f"{pin} is held to a sha256 that is not its source's, which is {source.facts['sha256']}")
+        yield _of_entry(source)
+    if build and build.root:
+        name = str(build.root.relative_to(cache_root()))
+        is_compiled = not is_package and name != release.archive_name(pin, device.name)
+        yield _of_entry(read_entry(name), platform.libc_ver()[1] if is_compiled else "")
+
+
+def _of_tree(pin: Pin, trees: ExitStack) -> Content:
+    """The files that make its identity, so that the same known failures apply on the host."""
+    tree, _ = trees.enter_context(checked_out(pin))
+    checksum = digest(files := fingerprint(tree))
+    if pin.sha256 not in ("", checksum):
+        raise BadInput(f"{pin} has the checksum {checksum}, but {pin.sha256} is pinned")
+    part = Part(f"sources/tree-{checksum[:12]}", {})
+    return Content(part, {f"{TREE}/{name}": tree / name for name in files}, keeps_links=False)
+
+
+def _of_entry(entry: Entry, glibc: str = "") -> Content:
+    return Content(Part(str(entry.path.relative_to(cache_root())), entry.facts, glibc), _files_in(entry.path))
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    found = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    return {str(path.relative_to(folder)): path for path in found if path != folder / MANIFEST}
+
+
+def _compressed(content: Content) -> Path:
+    """Kept in the cache: after a pin bump, only the new build is compressed."""
+    name, files = content.part.name, dict(sorted(content.files.items()))
+
+    def described(path: Path) -> object:
+        is_link = content.keeps_links and path.is_symlink()
+        return os.readlink(path) if is_link else (sha256_of(path), path.stat().st_mode & 0o100)
+
+    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        return member.replace(mtime=_DATE, uid=0, gid=0, uname="", gname="", deep=False)
+
+    def make(folder: Path) -> None:
+        say(f"compressing {name}")
+        filters = _QUICKEST if name.startswith("builds/") or name == conda.PYTHON_ENTRY else _SMALLEST
+        with (
+            lzma.open(folder / "part.tar.xz", "wb", filters=filters) as stream,
+            tarfile.open(fileobj=stream, mode="w", dereference=not content.keeps_links) as members,
+        ):
+            for member, path in files.items():
+                members.add(path, member, filter=plain)
+
+    key = digest([(member, described(path)) for member, path in files.items()])
+    return cached(f"bundles/{name.replace('/', '-')}-{key[:12]}", make).path / "part.tar.xz"
