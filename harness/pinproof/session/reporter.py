@@ -72,11 +72,17 @@ class Reporter:
             return
         if self._standalone and not spec.quiet:
             self._show_progress(news.result, facts)
-        if spec.reports.json and time.monotonic() - self._saved > _SAVE_EVERY_SECONDS:
+        is_due = time.monotonic() - self._saved > _SAVE_EVERY_SECONDS
+        if spec.reports.json and (is_due or self._ends_its_target(news.result, facts)):
             self._saved = time.monotonic()
             with suppress(PinproofError):  # so that even SIGKILL leaves a report; an error is said at the end
                 if not (path := user_path(spec.reports.json)).exists() or path.is_file():
                     write_json(path, report_to_json(self._report(facts, finished=False)))
+
+    def _ends_its_target(self, check: CheckResult, facts: Facts) -> bool:
+        """The next result may then be a long build away."""
+        done = {each.id for each in self._checks}
+        return not any(_group(each)[1] == check.target for each in facts.mine if each not in done)
 
     def _show_progress(self, check: CheckResult, facts: Facts) -> None:
         if check.outcome == "failed":
