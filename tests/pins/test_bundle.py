@@ -130,6 +130,7 @@ def test_run_without_the_packers_own_stack_is_refused(packed, own_cache):
     [
         (["--llama=image:x"], "cannot be packed"),
         (["--llama=release:9222", "--source-only"], "binary archive"),
+        (["--device=lavapipe", "--source-only"], "itself a binary"),
         (["--python=2.7"], "3.11 or later"),
         (["--model=m.gguf"], "--model is for --run"),
         (["--install", "--llama=9222"], "is for packing"),

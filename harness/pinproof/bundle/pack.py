@@ -16,7 +16,7 @@ from pinproof.bundle.archive import Manifest, PackedPin, Part, write_bundle
 from pinproof.devices import Device
 from pinproof.errors import BadInput
 from pinproof.kinds import LLAMA
-from pinproof.pins import conda, crate, release, upstream
+from pinproof.pins import conda, crate, release, upstream, vulkan
 from pinproof.pins.cache import MANIFEST, Entry, cache_root, cached, digest, read_entry, sha256_of
 from pinproof.pins.install import install, is_from_conda
 from pinproof.pins.interpreter import HEADERS_ENTRY, packaged_interpreter
@@ -43,6 +43,8 @@ def pack(
     """The packed size of each part."""
     for pin in pins.values():
         _require_packable(pin, source_only)
+    if source_only and device.in_software:
+        raise BadInput(f"{device} is itself a binary, so it cannot be in a source-only bundle")
     machine, packed, contents = platform.machine(), list[PackedPin](), list[Content]()
     with ExitStack() as trees:
         for target, pin in pins.items():
@@ -52,6 +54,7 @@ def pack(
         if LLAMA.name in pins or any(pin.kind == "src" for pin in pins.values()):
             upstream.upstream_file("")
             contents.append(_of_entry(read_entry(upstream.ENTRY)))
+        contents += [_of_lavapipe()] if device.in_software else []
         interpreter = packaged_interpreter()
         contents += [
             Content(Part(HEADERS_ENTRY, {}), _files_in(interpreter.headers))
@@ -106,6 +109,19 @@ def _of_tree(pin: Pin, trees: ExitStack) -> Content:
     return Content(part, {f"{TREE}/{name}": tree / name for name in files}, keeps_links=False)
 
 
+def _of_lavapipe() -> Content:
+    """Its manifest names the driver by this machine's path. The loader takes one from the manifest's folder too."""
+    content = _of_entry(entry := vulkan.lavapipe())
+    manifest = next(entry.path.glob("share/vulkan/icd.d/lvp_icd*.json"))
+    text = manifest.read_text().replace(str(entry.path), os.path.relpath(entry.path, manifest.parent))
+
+    def make(folder: Path) -> None:
+        (folder / manifest.name).write_text(text)
+
+    movable = cached(f"bundles/lavapipe-{digest(text)[:12]}", make).path / manifest.name
+    return Content(content.part, {**content.files, str(manifest.relative_to(entry.path)): movable})
+
+
 def _of_entry(entry: Entry, glibc: str = "") -> Content:
     return Content(Part(str(entry.path.relative_to(cache_root())), entry.facts, glibc), _files_in(entry.path))
 
@@ -128,7 +144,7 @@ def _compressed(content: Content) -> Path:
 
     def make(folder: Path) -> None:
         say(f"compressing {name}")
-        filters = _QUICKEST if name.startswith("builds/") or name == conda.PYTHON_ENTRY else _SMALLEST
+        filters = _QUICKEST if name.startswith(("builds/", "tools/")) else _SMALLEST
         with (
             lzma.open(folder / "part.tar.xz", "wb", filters=filters) as stream,
             tarfile.open(fileobj=stream, mode="w", dereference=not content.keeps_links) as members,
