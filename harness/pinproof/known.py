@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,12 @@ _KEYS = ("checks", "builds", "reason", "upstream", "symptom", "device", "intermi
 
 def id_matches(pattern: str, check_id: str) -> bool:
     """`*` is the only wildcard, and a pattern with no brackets covers every parameter."""
-    expression = ".*".join(map(re.escape, pattern.split("*")))
-    return bool(re.fullmatch(expression + r"(\[.*\])?", check_id))
+    return bool(_expression(pattern).fullmatch(check_id))
+
+
+@cache
+def _expression(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))) + r"(\[.*\])?")
 
 
 def build_name(spelled: object) -> str:

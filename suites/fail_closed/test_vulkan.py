@@ -1,7 +1,5 @@
 """Optimisations of the Vulkan back end, each beside a run without it, so that a failure names its cause."""
 
-import re
-
 import pytest
 
 from pinproof.checks import Unsupported, as_control, assert_same_prediction
@@ -26,18 +24,16 @@ def test_reordered_graph_agrees_with_the_cpu(engine):
 
 def test_cooperative_matrices_agree_with_the_cpu(engine):
     """With cooperative matrices, a large batch gives the CPU's answer, as it does without."""
-    # Flash attention is off, since its cooperative shader takes a software device minutes to compile.
     on_cpu = engine.server("attention", on_gpu=False)
-    prompts = [on_cpu.tokenize(TEXT * 20, start=True)[:130]]
+    prompt = on_cpu.tokenize(TEXT * 20, start=True)[:130]
+    # Flash attention is off, since its cooperative shader takes a software device minutes to compile.
     without, cooperating = (
-        engine.server(
-            "attention", flash_attention=False, flags=("-v",), variables=(("GGML_VK_DISABLE_COOPMAT", value),)
-        )
+        engine.server("attention", flash_attention=False, variables=(("GGML_VK_DISABLE_COOPMAT", value),))
         for value in ("1", None)
     )
-    if not re.search(r"matrix cores: \w+_coopmat", cooperating.endpoint.instance.log()):
-        raise Unsupported("the device has no cooperative matrices, or the build does not use them")
     with as_control():
-        assert_agrees(without, on_cpu, prompts)
+        assert_agrees(without, on_cpu, [prompt])
+    if cooperating.cold(prompt, 1).candidates == without.cold(prompt, 1).candidates:  # other kernels round otherwise
+        raise Unsupported("the device has no cooperative matrices, or the build does not use them")
 
-    assert_agrees(cooperating, on_cpu, prompts)
+    assert_agrees(cooperating, on_cpu, [prompt])

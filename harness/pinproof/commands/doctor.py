@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from pinproof.config import find_pins, load_pins
-from pinproof.devices import CPU, DEVICES
+from pinproof.devices import CPU, DEVICES, VULKAN, Device
 from pinproof.errors import HOLDS, UNVERIFIED, CannotVerify, PinproofError
 from pinproof.models.own import read_metadata
 from pinproof.pins import conda, crate, release, upstream
@@ -21,7 +21,7 @@ from pinproof.pins.toolchain import compiler
 from pinproof.report.files import publish
 from pinproof.report.terminal import table
 from pinproof.report.text import printable
-from pinproof.runtime import gpu
+from pinproof.runtime import gpu, vulkan
 from pinproof.runtime.container import DockerEngine
 from pinproof.spec import ReportFiles
 from pinproof.verdicts.records import header
@@ -49,7 +49,7 @@ def run(values: argparse.Namespace) -> int:
             any(pin.revision for pin in file.pins.values()),
             partial(_program, "git", "diff --base and src:PATH@REV"),
         ),
-        "gpu": (device.is_gpu, lambda: ", ".join(each["name"] for each in gpu.describe_gpus())),
+        "gpu": (device.is_gpu, lambda: _gpus(device)),
     }
     needs |= (
         {f"{device.name.upper()} compiler": (compiles, partial(_compiler, device.compiler))} if device.compiler else {}
@@ -133,6 +133,14 @@ def _numbered(pin: Pin, device: str) -> str:
     if pin.kind == "build" and is_cached(release.source_name(pin)):
         return "its source is in the cache, and is compiled unless upstream's archive can be had"
     return "will come from upstream's releases"
+
+
+def _gpus(device: Device) -> str:
+    if device.in_software:
+        return "none is needed: the software device comes from conda-forge"
+    if device.backend == VULKAN.backend:
+        return ", ".join(driver.library.name for driver in vulkan.hardware_drivers())
+    return ", ".join(each["name"] for each in gpu.describe_gpus())
 
 
 def _pin(pin: Pin, device: str) -> str:

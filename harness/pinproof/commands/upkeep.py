@@ -19,6 +19,8 @@ from pinproof.runtime.images import IMAGE_LABEL
 
 # Only these are ours: PINPROOF_CACHE may name a folder that holds other things.
 _KINDS = (
+    "kernels",
+    "results",
     *("builds", "sources", "work", "models", "tools", "bindings", "subjects", "checksums", "bisections", "conda"),
     "bundles",
 )

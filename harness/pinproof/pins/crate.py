@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pinproof.devices import CUDA, DEVICES
-from pinproof.errors import BadInput, BindingBroken
-from pinproof.pins import conda
+from pinproof.devices import CUDA, DEVICES, VULKAN
+from pinproof.errors import BadInput, BindingBroken, Unsupported
+from pinproof.pins import conda, vulkan
 from pinproof.pins.build import Build
 from pinproof.pins.cache import Entry, cache_root, cached, digest, locked
 from pinproof.pins.pin import Pin
@@ -47,11 +47,16 @@ def install_crate(pin: Pin, device: str, edit_glue: Callable[[str], str] | None 
     tree = crate.path / "crate" / "ik_llama.cpp"
     glue = (crate.path / "crate" / "wrapper_common.cpp").read_text()
     glue = edit_glue(glue) if edit_glue else glue
-    on_cuda = DEVICES[device] is CUDA
+    on_cuda, on_vulkan = DEVICES[device] is CUDA, DEVICES[device].backend == VULKAN.backend
     options = [*_OPTIONS, *(["-DGGML_NCCL=OFF"] if on_cuda else []), *cmake_options(device)]
 
     def make(prefix: Path) -> None:
-        engine = _engine(crate, options)
+        try:
+            engine = _engine(crate, options)
+        except ToolFailed as error:
+            if on_vulkan and re.search(r"(ggml-vulkan|vulkan-shaders)\S*: (fatal )?error:", str(error)):
+                raise Unsupported(f"the Vulkan back end of {pin} does not compile: {error}") from None
+            raise
         for folder in ("lib", "include"):
             (prefix / folder).mkdir()
         for header in [*tree.glob("include/*.h"), *tree.glob("ggml/include/*.h"), *tree.parent.glob("wrapper*.h")]:
@@ -61,7 +66,7 @@ def install_crate(pin: Pin, device: str, edit_glue: Callable[[str], str] | None 
         flags = ["-std=c++17", "-O1", "-w", "-fPIC", "-shared", "-DLLAMA_RS_BUILD_COMMON", "-Wl,--no-undefined"]
         others = sorted(path for path in engine.glob("*.a") if path.name not in _ARCHIVES)
         archives = ["-Wl,--start-group", *(engine / name for name in _ARCHIVES), *others, "-Wl,--end-group"]
-        system = ["-pthread", "-ldl", *(_cuda_libraries() if on_cuda else [])]
+        system = ["-pthread", "-ldl", *(_cuda_libraries() if on_cuda else vulkan.loader_flags() if on_vulkan else [])]
         command = [*compiler("CXX"), *flags, *includes, "wrapper_common.cpp", *archives, *system]
         try:
             run_tool(f"compiling the glue of {pin}", [*command, "-o", "lib/libllama.so"], prefix)

@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from pinproof import reaper
-from pinproof.devices import CUDA, DEVICES
+from pinproof.devices import CUDA, DEVICES, VULKAN
 from pinproof.errors import CannotVerify
+from pinproof.pins import vulkan
 from pinproof.progress import Ticker
 
 _COMPILERS = {
@@ -36,21 +37,24 @@ def compiler(variable: str) -> list[str]:
     return command
 
 
-def run_tool(job: str, argv: Sequence[object], cwd: Path, environment: Mapping[str, str] | None = None) -> None:
-    """Run a build tool at low priority, so that checks on other targets go on meanwhile."""
+def run_tool(
+    job: str, argv: Sequence[object], cwd: Path, environment: Mapping[str, str] | None = None, *, long: bool = False
+) -> None:
+    """A `long` job runs at low priority, so that checks on other targets go on meanwhile."""
     ticker = Ticker(job)
     errors: list[str] = []
     tail: deque[str] = deque(maxlen=12)
     process = reaper.spawn(
-        ["nice", "-n", "19", *argv] if shutil.which("nice") else argv,
+        ["nice", "-n", "19", *argv] if long and shutil.which("nice") else argv,
         cwd=cwd,
         env={**os.environ, **(environment or {})},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-    with suppress(OSError):  # desktop kernels weigh whole sessions, and then nice alone does nothing
-        Path(f"/proc/{process.pid}/autogroup").write_text("19")
+    if long:
+        with suppress(OSError):  # desktop kernels weigh whole sessions, and then nice alone does nothing
+            Path(f"/proc/{process.pid}/autogroup").write_text("19")
     try:
         with process.stdout or open(os.devnull) as output:
             for line in output:
@@ -72,6 +76,8 @@ def cmake_options(device: str) -> list[str]:
     options += DEVICES[device].cmake_options
     if DEVICES[device] is CUDA:
         options += [f"-DCMAKE_CUDA_ARCHITECTURES={os.environ.get('CUDAARCHS', 'native')}"]
+    if DEVICES[device].backend == VULKAN.backend:
+        options += vulkan.sdk_options()
     return options + shlex.split(os.environ.get("PINPROOF_CMAKE_ARGS", ""))
 
 
@@ -90,4 +96,6 @@ def cmake_build(job: str, source: Path, folder: Path, options: Sequence[str], ta
     variables |= {variable: shlex.join(compiler(variable)) for variable in own}
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
     run_tool(f"configuring {job}", [program, "-S", source, "-B", folder, *generator, *options], source, variables)
-    run_tool(f"building {job}", [program, "--build", folder, "-j", jobs, "--target", *targets], source, variables)
+    run_tool(
+        f"building {job}", [program, "--build", folder, "-j", jobs, "--target", *targets], source, variables, long=True
+    )

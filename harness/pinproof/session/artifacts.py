@@ -6,13 +6,14 @@ import re
 import shlex
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from pinproof.clients.server import Server
 from pinproof.clients.trial import Exchange, Trial
 from pinproof.files import write_text
 from pinproof.kinds import owner_of
 from pinproof.models.probes import Model, probe_named_by
+from pinproof.pins.vulkan import LAVAPIPE_ENTRY
 from pinproof.report.script import script
 from pinproof.runtime.instance import Command, StartFailed
 from pinproof.session.marks import marks_of
@@ -67,7 +68,11 @@ def _obtain(target: Target) -> str:
     build = target.installed
     if build and build.origin.startswith("conda-forge"):
         variant = f"llama.cpp={build.identity}={target.host.device.package}*"
-        return f"micromamba create -p llama -c conda-forge '{variant}', then put llama/bin on the PATH"
+        steps = f"micromamba create -p llama -c conda-forge '{variant}', then put llama/bin on the PATH"
+        software = (
+            f"; micromamba create -p {PurePath(LAVAPIPE_ENTRY).name} -c conda-forge mesa-lavapipe, in this folder"
+        )
+        return steps + software * target.host.device.in_software
     if target.pin.kind in ("build", "release"):
         return f"take release b{target.pin.value} of ggml-org/llama.cpp, and put its llama-server on the PATH"
     return f"put the llama-server of {target.pin} on the PATH" if not target.attached else ""

@@ -13,7 +13,6 @@ from pinproof.errors import BadInput, CannotVerify, PinproofError, Unsupported
 from pinproof.files import user_path
 from pinproof.known import KnownFailure
 from pinproof.pins.cache import cache_root
-from pinproof.resources import CUSTOM, PROMISES
 from pinproof.session import artifacts, cases, needs, selection
 from pinproof.session.cases import Check
 from pinproof.session.facts import Facts, facts_of, listed_as
@@ -88,36 +87,17 @@ class Runner:
             self.refusal = refusal
         selection.spell_ids_for_pytest(checks, self.config)
         wanted = {item for item, check in applicable.items() if selection.is_wanted(check, self.spec)}
-        wanted -= self._of_impossible_folders({item: checks[item] for item in wanted})
+        left_out = selection.folders_left_out([checks[item] for item in wanted], self.resources) if wanted else {}
+        wanted = {item for item in wanted if checks[item].promise not in left_out}
+        self._selection = self._selection.but(
+            warnings=[f"{folder} is left out: it {cause}" for folder, cause in sorted(left_out.items())]
+        )
         self._keep(items, [] if self.refusal else [item for item in items if item not in checks or item in wanted])
         yield  # pytest applies -k and -m here
         if checks and not self.refusal:
             chosen = [checks[item] for item in items if item in checks]
             items[:0] = [item for item in selection.companions(applicable, chosen, self.spec) if item not in items]
             self._order_and_shard(items, checks)
-
-    def _of_impossible_folders(self, checks: selection.Checks) -> set[pytest.Item]:
-        """Unless it was asked for, a folder that cannot run on an attached server or without probes is left out."""
-        lacking: dict[str, list[str]] = {}
-        for check in checks.values():
-            situation = needs.Situation(self.spec, self.resources.targets[check.target], None, None)
-            causes = [
-                needs.NEEDS[name][1]
-                for name in needs.OF_THE_RUN
-                if name in check.needs and not needs.NEEDS[name][0](situation)
-            ]
-            lacking.setdefault(check.promise, []).append(causes[0] if causes else "")
-        by_name = not checks or self.spec.keyword or self.spec.check_ids
-        kept = () if by_name else (*PROMISES, CUSTOM, *self.spec.folders_asked)
-        left_out = {
-            folder: causes[0]
-            for folder, causes in lacking.items()
-            if not by_name and all(causes) and folder not in kept
-        }
-        self._selection = self._selection.but(
-            warnings=[f"{folder} is left out: it {cause}" for folder, cause in left_out.items()]
-        )
-        return {item for item, check in checks.items() if check.promise in left_out}
 
     def _require_users_checks(self, items: list[pytest.Item]) -> None:
         for path in self.spec.checks if self.standalone else ():

@@ -10,9 +10,12 @@ from pinproof.devices import DEVICES
 from pinproof.errors import BadInput
 from pinproof.files import suggestion
 from pinproof.known import id_matches
+from pinproof.resources import CUSTOM, PROMISES
+from pinproof.session import needs
 from pinproof.session.cases import NO_TARGET, Check
 from pinproof.spec import Spec
-from pinproof.spec.model import YOUR_CHECKS, YOUR_LINE, YOUR_TRACES
+from pinproof.spec.model import YOUR_CHECKS, YOUR_LINE, YOUR_MODEL, YOUR_TRACES
+from pinproof.targets.resources import Resources
 from pinproof.traces.replay import has_sampled
 
 Checks = Mapping[pytest.Item, Check]
@@ -46,6 +49,23 @@ def is_wanted(check: Check, spec: Spec) -> bool:
     by_name = {YOUR_CHECKS, YOUR_TRACES}.intersection(spec.asked, check.parts)
     traffic = "deployment" in spec.only and YOUR_TRACES in check.parts
     return bool(not spec.only or check.promise in spec.only or by_name or traffic)
+
+
+def folders_left_out(checks: list[Check], resources: Resources) -> dict[str, str]:
+    """With why: those that were not asked for, and cannot run on an attached server, without probes or in good time."""
+    spec, lacking = resources.spec, dict[str, list[str]]()
+    if spec.keyword or spec.check_ids:
+        return {}
+    for check in checks:
+        situation = needs.Situation(spec, resources.targets[check.target], None, None)
+        of_the_run = (needs.NEEDS[name] for name in needs.OF_THE_RUN if name in check.needs)
+        causes = [cause for is_there, cause in of_the_run if not is_there(situation)]
+        # Each new shape of model takes a software device up to a minute of compiling.
+        if spec.device.in_software and not set(check.parts) - {YOUR_MODEL}:
+            causes.append(f"is slow on {spec.device}; name it with --only")
+        lacking.setdefault(check.promise, []).append(causes[0] if causes else "")
+    kept = (*PROMISES, CUSTOM, *spec.folders_asked)
+    return {folder: causes[0] for folder, causes in lacking.items() if all(causes) and folder not in kept}
 
 
 def companions(applicable: Checks, chosen: list[Check], spec: Spec) -> list[pytest.Item]:

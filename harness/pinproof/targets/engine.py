@@ -90,6 +90,8 @@ class Engine(Target):
         launch = Launch(model or self.host.model(None), flags=flags).located()
         line = ("-m", str(launch.model.path), "--host", HOST, "--port", PORT, "-ngl", "99", *launch.flags)
         command = self.command(line, *launch.mounts, model=launch.model, on_gpu=not hide_gpus)
+        # Otherwise the server first tries to make the flags fit. As a variable, older builds need not know it.
+        command = replace(command, environment={**command.environment, "LLAMA_ARG_FIT": "off"})
         try:
             self.host.serve(self.name, command, launch.model).remove()
         except StartFailed as failure:
