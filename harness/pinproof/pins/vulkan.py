@@ -9,6 +9,7 @@ from pinproof.pins.cache import Entry
 
 LAVAPIPE_ENTRY = "tools/lavapipe-26.2"
 _LAVAPIPE = "mesa-lavapipe 26.2.*"  # held to one series, since the known failures were observed on it
+_SDK = ["shaderc", "libvulkan-headers", "libvulkan-loader", "spirv-headers"]
 
 
 def lavapipe() -> Entry:
