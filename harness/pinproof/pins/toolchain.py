@@ -90,9 +90,12 @@ def cmake_build(job: str, source: Path, folder: Path, options: Sequence[str], ta
         compiler(variable)
     program = Path(cmake.CMAKE_BIN_DIR) / "cmake"
     beside = Path(ninja.__file__).parent.parent / "bin" / "ninja"  # in a bundle, where the package does not look
-    generator = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={beside if beside.is_file() else Path(ninja.BIN_DIR, 'ninja')}"]
+    builder = beside if beside.is_file() else Path(ninja.BIN_DIR, "ninja")
+    generator = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={builder}"]
     # Upstream uses ccache when it is installed; these let it share objects between versions.
     variables = {"CCACHE_BASEDIR": str(source), "CCACHE_NOHASHDIR": "1"}
+    # The Vulkan back end configures a project of its own, which looks for ninja there.
+    variables["PATH"] = f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{builder.parent}"
     variables |= {variable: shlex.join(compiler(variable)) for variable in own}
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
     run_tool(f"configuring {job}", [program, "-S", source, "-B", folder, *generator, *options], source, variables)
