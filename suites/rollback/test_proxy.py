@@ -30,6 +30,29 @@ def test_answers_are_the_reference(jev, state, asked):
     assert_same_answers(judgement, reference=expected, source="by the numpy reference")
 
 
+@pytest.mark.needs("launch", "cut-back")
+@pytest.mark.models("attention")
+@given(3, state=states(), asked=questions())
+def test_rollback_and_one_batch_agree(jev, model, state, asked):
+    """Jobs that are rolled back one by one get what they get as sequences of one batch."""
+    asked = ASKED | asked
+
+    serial = jev.proxy(model, serial=True).ask(state, asked)
+
+    assert_same_answers(serial, reference=jev.proxy(model).ask(state, asked), source="in one batch")
+
+
+@pytest.mark.needs("probe")
+@pytest.mark.parametrize("probe", ["attention", "sliding"])
+def test_rollback_and_many_batches_agree(jev, probe):
+    """So do more jobs than one batch holds, on a sliding window too."""
+    asked = {f"q{index}": {"type": "noul", "instructions": f"{index}, is it {'late ' * index}?"} for index in range(20)}
+
+    serial = jev.proxy(probe, serial=True).ask(STATE, asked)
+
+    assert_same_answers(serial, reference=jev.proxy(probe).ask(STATE, asked), source="in batches")
+
+
 @pytest.mark.models("attention", "hybrid")
 @given(4, state=states(), asked=questions(1, 3))
 def test_usage_is_exact(jev, model, state, asked):

@@ -21,7 +21,12 @@ from pinproof.targets.subjects import Ik, Jev
 
 
 def start(
-    resources: Resources, subject: str, port: int = 0, context: int = 4096, line: LaunchLine | None = None
+    resources: Resources,
+    subject: str,
+    port: int = 0,
+    context: int = 4096,
+    line: LaunchLine | None = None,
+    serial: bool = False,
 ) -> Endpoint:
     """Start a server that the caller must remove."""
     target, host = resources.targets.get(subject), resources.host
@@ -37,7 +42,8 @@ def start(
             say(f"replaced in your launch line: {', '.join(launch.line.replaced)}")
         return target.start(launch, port)
     if isinstance(target, Jev):
-        return target.start_proxy(model, port=port, api_key=os.environ.get(JEV.key_variable, ""))
+        mode = ("--jobs", "serial") if serial else ()
+        return target.start_proxy(model, *mode, port=port, api_key=os.environ.get(JEV.key_variable, ""))
     assert isinstance(target, Ik)
     return target.start(model, port=port)
 
@@ -49,7 +55,9 @@ def run(values: argparse.Namespace) -> int:
         is_server = isinstance(resources.targets.get(subject), Engine)
         if options.server_args and not is_server:
             raise BadInput(f"--server-args is a line of llama-server, and {subject} is not one")
-        endpoint = start(resources, subject, port, line=resources.spec.line if is_server else None)
+        if (serial := getattr(values, "serial", False)) and subject != JEV.name:
+            raise BadInput("--serial is a mode of the jev proxy")
+        endpoint = start(resources, subject, port, line=resources.spec.line if is_server else None, serial=serial)
         try:
             with suppress(KeyboardInterrupt):
                 print(f"{subject} is listening on {endpoint.url}; Ctrl-C ends it", flush=True)

@@ -29,6 +29,8 @@ def compile_binding(subject: Path, build: Build) -> Path:
         command += ["-Werror=int-conversion", f"-I{include}", f"-I{subject_interpreter().headers}"]
         if "llama_batch_ext_init" in (include / "llama.h").read_text():
             command.append("-DHAS_BATCH_EXT")
+        if "kv_unified" in (include / "llama.h").read_text():
+            command.append("-DHAS_KV_UNIFIED")
         libraries = [library, *library.parent.glob("libggml.so"), "-lm"]
         try:
             job = f"compiling the {subject.name} binding against {build.pin}"

@@ -108,9 +108,12 @@ class Jev(SubjectTarget):
     def _install(self) -> Build:
         return self.engine.build if self.engine else super()._install()
 
-    def proxy(self, model: str | None = None, *, private: bool = False, api_key: str = "") -> SystemOne:
+    def proxy(
+        self, model: str | None = None, *, private: bool = False, api_key: str = "", serial: bool = False
+    ) -> SystemOne:
+        """A `serial` one rolls back after each job, where it would otherwise put them all in one batch."""
         if self.attached:
-            if model not in (None, "own") or private or api_key:
+            if model not in (None, "own") or private or api_key or serial:
                 raise Unsupported("needs a proxy of its own, but this server is attached by URL")
             return self.host.pool.get(self, self._attach)
         chosen = self.host.model(model)
@@ -118,9 +121,9 @@ class Jev(SubjectTarget):
         def start() -> SystemOne:
             # Measured on llama-server, which shows logprobs.
             nats = self.engine.measured_tolerance() if self.engine and not chosen.is_probe else self._tolerance(chosen)
-            return SystemOne(self.start_proxy(chosen, api_key=api_key), nats)
+            return SystemOne(self.start_proxy(chosen, *(["--jobs", "serial"] if serial else []), api_key=api_key), nats)
 
-        return self.host.pool.get((self, chosen, api_key), start, private)
+        return self.host.pool.get((self, chosen, api_key, serial), start, private)
 
     def guarded_proxy(self, api_key: str) -> SystemOne:
         """One that wants this key; or the attached server, with whatever key it has."""

@@ -19,6 +19,7 @@ _AUTOMATIC_POSITIONS = (
     Edit(ENGINE, "class Engine:\n", "class Engine:\n    _held = 0\n"),
     Edit(MEMORY, "self._engine.save(self._budget)", "None"),
 )
+_BOTH_MODES = {"rollback_and_*": _MOVED}
 _CUT = "return bool(self._lib.llama_memory_seq_rm(self._memory, 0, length, -1))"
 
 
@@ -32,20 +33,27 @@ MUTANTS = [
     _proxy(
         "proxy-skips-the-rollback",
         "rollback",
-        {"question_is_the_same*": _MOVED, "order_of*": _MOVED, "answers_are_the_ref*": _MOVED, "golden*": _MOVED},
+        {f"{check}*[*-hybrid]": _MOVED for check in ("question_is_the_same", "order_of", "golden")} | _BOTH_MODES,
         Edit(JUDGE, "            memory.seek(prefix)\n", ""),
+    ),
+    _proxy(
+        "proxy-lets-a-job-see-its-neighbour",
+        "rollback",
+        {f"{check}*": _MOVED for check in ("question_is_the_same", "order_of", "answers_are_the_ref", "golden")},
+        Edit(JUDGE, "yes_leads(batch, ", "yes_leads([batch[0], *(batch[0][-9:] + job for job in batch[1:])], "),
+        Edit(JUDGE, "+ len(job) > BATCH", "+ len(job) + 9 * len(batch) > BATCH"),
     ),
     _proxy(
         "proxy-rolls-back-one-short",
         "rollback",
-        {"answers_are_the_reference": _MOVED},
+        _BOTH_MODES,
         *_AUTOMATIC_POSITIONS,
         _cutting_at("length + 1"),
     ),
     _proxy(
         "proxy-rolls-back-one-too-far",
         "rollback",
-        {"answers_are_the_reference": _MOVED},
+        _BOTH_MODES,
         *_AUTOMATIC_POSITIONS,
         _cutting_at("max(length - 1, 0)"),
     ),
@@ -85,6 +93,7 @@ MUTANTS = [
         Edit(
             JUDGE, "            memory.seek(prefix)\n", "            memory.reset()\n            memory.seek(prefix)\n"
         ),
+        Edit(JUDGE, "batched and self._memory.can_cut", "False"),
     ),
     _proxy(
         "proxy-swaps-yes-and-no",

@@ -1,14 +1,14 @@
-"""Answers questions about a state: the shared prefix is decoded once, then one decode for each job."""
+"""Answers questions about a state: the shared prefix is decoded once, and then its jobs."""
 
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..serving import EngineError
 from . import questions
-from .engine import MAX_PROMPT_TOKENS, Engine
+from .engine import BATCH, JOBS_IN_A_BATCH, MAX_PROMPT_TOKENS, Engine
 from .memory import Memory, Tokens
 from .wire import Question, invalid
 
@@ -20,12 +20,24 @@ def _shared_length(sequences: Sequence[Any]) -> int:
     return len(os.path.commonprefix(sequences))  # noqa: RUF071 - these are tokens, not paths
 
 
+def _batches(jobs: list[Tokens]) -> Iterator[list[Tokens]]:
+    batch: list[Tokens] = []
+    for job in jobs:
+        if len(batch) == JOBS_IN_A_BATCH or sum(map(len, batch)) + len(job) > BATCH:
+            yield batch
+            batch = []
+        batch.append(job)
+    yield batch
+
+
 def _sigmoid(lead: float) -> float:
+    if not math.isfinite(lead):
+        raise EngineError("the model's logits are not finite, so there is no answer")
     return 1 / (1 + math.exp(min(-lead, 700)))
 
 
 class Judge:
-    def __init__(self, engine: Engine, snapshot_bytes: int) -> None:
+    def __init__(self, engine: Engine, snapshot_bytes: int, batched: bool = True) -> None:
         self._engine = engine
         self._memory = Memory(engine, snapshot_bytes)
         self._lock = threading.Lock()
@@ -35,6 +47,11 @@ class Judge:
             self._memory.seek(warm_up)
             engine.yes_lead()  # waits for the device, so that one which has failed is never reported ready
             self._memory.seek(warm_up[:1])
+            # A recurrent state would have to be copied for each job.
+            self._batched = batched and self._memory.can_cut
+            if self._batched:
+                engine.make_room_for_jobs()
+                self._memory.reset()
 
     def judge(self, state: Any, asked: dict[str, Question]) -> tuple[dict[str, Any], int, int]:
         """The answers, `usage.input_tokens`, and the number of tokens that were really decoded."""
@@ -84,15 +101,26 @@ class Judge:
             for length in (state_length, shared):
                 memory.seek(prefix[:length])
                 memory.remember()
-        held, yes = memory.recall(prefix), []
-        for prompt in prompts:
-            memory.extend(prompt[held:])  # the first job shares the prefix's batch, as small batches are slow
-            lead = self._engine.yes_lead()
-            if not math.isfinite(lead):
-                raise EngineError("the model's logits are not finite, so there is no answer")
-            yes.append(_sigmoid(lead))
-            memory.seek(prefix)
-            held = shared
+        jobs = [prompt[shared:] for prompt in prompts]
+        together = self._batched and len(jobs) > 1 and max(map(len, jobs)) <= BATCH
+        leads = self._in_batches(prefix, jobs) if together else self._one_by_one(prefix, prompts)
+        yes = list(map(_sigmoid, leads))
         memory.seek(prefix[:state_length])
         memory.remember()
         return yes
+
+    def _in_batches(self, prefix: Tokens, jobs: list[Tokens]) -> list[float]:
+        self._memory.seek(prefix)
+        self._memory.decoded += sum(map(len, jobs))
+        return [lead for batch in _batches(jobs) for lead in self._engine.yes_leads(batch, len(prefix))]
+
+    def _one_by_one(self, prefix: Tokens, prompts: list[Tokens]) -> list[float]:
+        """Each job is rolled back before the next."""
+        memory = self._memory
+        held, leads = memory.recall(prefix), []
+        for prompt in prompts:
+            memory.extend(prompt[held:])  # the first job shares the prefix's batch, as small batches are slow
+            leads.append(self._engine.yes_lead())
+            memory.seek(prefix)
+            held = len(prefix)
+        return leads
