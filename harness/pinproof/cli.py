@@ -4,10 +4,11 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import metadata
 from typing import Any
 
-from pinproof.commands.guard import guarded
+from pinproof.commands.guard import guarded, showing_progress
 from pinproof.kinds import KINDS
 from pinproof.outputs import clear_the_way
 from pinproof.spec.options import CHECK_OPTIONS, COMMON_OPTIONS, REPORT_OPTIONS, TARGET_OPTIONS, Table
@@ -22,13 +23,16 @@ def _switch(text: str) -> dict[str, Any]:
 
 
 _SELECT: Table = {"-k": {"metavar": "EXPR", "help": "select checks as pytest does; a whole check id works too"}}
-_WORKERS: Table = {"-n": {"metavar": "WORKERS", "help": "spread the checks over pytest-xdist workers"}}
+_WORKERS: Table = {
+    "-n": {"metavar": "WORKERS", "help": "spread the checks over this many workers (default: on probes, one a core)"}
+}
 _RUN = COMMON_OPTIONS | _SELECT | _WORKERS
 _JSON = _some(REPORT_OPTIONS, "--json")
 _ENGINE = _some(COMMON_OPTIONS, "--runtime", "--device", "--pins", "--model")
 _LINE = _some(COMMON_OPTIONS, "--server-args")
 _GATE: Table = {
     "--accept": {"metavar": "REASON", "help": "write the regressions into your known-failures.toml, for review"},
+    "--rerun": _switch("run OLD even if its results were kept"),
     "--no-speed": _switch("leave out the speed gate"),
 }
 _LLAMA = _some(TARGET_OPTIONS, "--llama")
@@ -47,6 +51,7 @@ _RECORD: Table = {
 }
 _SERVE: Table = {
     "subject": {"choices": list(KINDS)},
+    "--serial": _switch("jev: roll back after each job, in place of one batch of them"),
     "--port": {"type": int, "help": "on 127.0.0.1; 0 picks one"},
 }
 _BUNDLE: Table = {
@@ -177,6 +182,7 @@ _COMMANDS: dict[str, tuple[str, str, Table]] = {
         },
     ),
 }
+_LONG = ("check", "diff", "bisect", "bump", "selftest")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -203,6 +209,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         clear_the_way(
             values, filter(None, [*map(values.get, ("old", "new", "file", "schema")), *values.get("reports", ())])
         )
-        return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(arguments))
+        with showing_progress() if arguments.command in _LONG else nullcontext():
+            return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(arguments))
 
     return guarded(command)

@@ -15,7 +15,18 @@ from pinproof.symptoms import CONTROL_FAILED, Fault, fault_of, nats_of, signs_of
 
 FORMAT = 1
 _SHORTEST_SIGN = len("abort")
-_KEYS = ("checks", "builds", "reason", "upstream", "symptom", "device", "intermittent", "fault", "max_nats")
+_KEYS = (
+    "checks",
+    "builds",
+    "reason",
+    "upstream",
+    "symptom",
+    "device",
+    "intermittent",
+    "fault",
+    "max_nats",
+    "max_ratio",
+)
 
 
 def id_matches(pattern: str, check_id: str) -> bool:
@@ -45,6 +56,7 @@ class KnownFailure:
     fault: str = ""  # if given, the only kind of failure that it covers
     max_nats: float | None = None
     own: bool = False  # from the user's list, which alone can accept a regression
+    max_ratio: float | None = None  # it accepts a case of the speed gate up to this, and nothing else
 
     @property
     def names_a_symptom(self) -> bool:
@@ -58,7 +70,7 @@ class KnownFailure:
     def excuses(self, summary: str) -> bool:
         """Whether this is the listed failure. A crash or a hang is covered only by an entry that names it."""
         fault, nats = fault_of(summary), nats_of(summary)
-        if summary.startswith(CONTROL_FAILED) or self.fault not in ("", fault):
+        if self.max_ratio or summary.startswith(CONTROL_FAILED) or self.fault not in ("", fault):
             return False
         if fault is not Fault.WRONG and not self.fault:
             named = re.search(self.symptom, signs_of(summary))
@@ -101,6 +113,13 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
             raise wrong(key, "must be given, as text or a list of texts")
         return [str(value).strip() for value in values]
 
+    def number(key: str) -> float | None:
+        if isinstance(value := table.get(key), str) and re.fullmatch(r"\s*\d+(\.\d+)?\s*", value):
+            value = float(value)
+        if value is not None and not (type(value) in (int, float) and value > 0):
+            raise wrong(key, "must be a positive number")
+        return value
+
     def builds(entry: str) -> str | range:
         if span := re.fullmatch(r"[bB]?(\d{1,9})\s*\.\.\s*[bB]?(\d{1,9})", entry):
             if int(span[1]) <= int(span[2]):
@@ -117,10 +136,6 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
     for key, choices in (("device", list(DEVICES)), ("fault", list(Fault))):
         if texts[key] not in ("", *choices):
             raise wrong(key, f"must be {' or '.join(choices)}")
-    if isinstance(max_nats := table.get("max_nats"), str) and re.fullmatch(r"\s*\d+(\.\d+)?\s*", max_nats):
-        max_nats = float(max_nats)
-    if max_nats is not None and not (type(max_nats) in (int, float) and max_nats > 0):
-        raise wrong("max_nats", "must be a positive number")
     if not isinstance(intermittent := table.get("intermittent", False), bool):
         raise wrong("intermittent", "must be true or false")
     try:
@@ -132,6 +147,7 @@ def _failure(file: TomlFile, index: int, table: dict[str, Any]) -> KnownFailure:
         builds=tuple(map(builds, words("builds"))),
         where=file.where("failure", "failure", index),
         intermittent=intermittent,
-        max_nats=max_nats,
+        max_nats=number("max_nats"),
+        max_ratio=number("max_ratio"),
         **texts,
     )

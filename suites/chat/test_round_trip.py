@@ -20,10 +20,13 @@ pytestmark = pytest.mark.needs("probe", "launch")
 RARER = ("no_arguments", "literals", "lines", "empty_string", "optional_left_out", "choices")
 
 
+@pytest.mark.round_trip
 @pytest.mark.parametrize("case", [pytest.param(name, marks=[pytest.mark.thorough] * (name in RARER)) for name in CASES])
 def test_turn_comes_back(chat, case):
     """What the model wrote comes back as that content, thought and calls, and a stream adds up to the same."""
-    with chat.judging(basic=case in ("answer", "call")):
+    # In a user's template, calls that do not work excuse nothing that has none.
+    stands_alone = chat.template.origin == "yours" and not CASES[case].turn.calls
+    with chat.judging(basic=stands_alone or case in ("answer", "call")):
         chat.round_trip(CASES[case])
 
 

@@ -121,6 +121,7 @@ def test_client_whose_device_fails(engine, llmos, probe_server, failing, moment)
     if moment == "load":
         failing.comes_up(server.endpoint)
         last = step()
+        failing.require_strike(server.endpoint)
     else:
         rehearsal = llmos(server, **options)
         rehearsal.step(Pcb(LATER))  # fills the cache with what the prompts share
@@ -146,6 +147,7 @@ def test_proxy_whose_device_fails(jev, failing, moment):
     if moment == "load":
         if failing.comes_up(proxy.endpoint):
             assert_sound_or_an_error(PROMPT)
+            failing.require_strike(proxy.endpoint)
         return
     with failing.halfway(proxy.endpoint, lambda: proxy.ask(REHEARSAL, asked), recovers=not hangs):
         proxy.endpoint.timeout = 2 * deadline if hangs else proxy.endpoint.timeout

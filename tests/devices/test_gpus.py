@@ -48,3 +48,11 @@ def test_offload_must_show_in_the_log(log):
     gpu.require_offload(ON_GPU, "llama")
     with pytest.raises(CannotVerify, match="fell back to the CPU"):
         gpu.require_offload(log, "llama")
+
+
+def test_as_many_layers_must_be_offloaded_as_were_asked_for():
+    one = ON_GPU.replace("3/3", "1/3")
+    gpu.require_offload(ON_GPU, "llama", layers=gpu.layers_asked(["-ngl", "99"]))
+    gpu.require_offload(one, "llama", layers=gpu.layers_asked(["-ngl", "99", "-ngl", "1"]))
+    with pytest.raises(CannotVerify, match="offloaded 1 of 3 layers"):
+        gpu.require_offload(one, "llama", layers=gpu.layers_asked(["-ngl", "99"]))

@@ -14,11 +14,6 @@ def pytest_itemcollected(item):
     item.add_marker(pytest.mark.engines)
 
 
-def pytest_collection_modifyitems(items):
-    """The longest first, so that no worker is left with it at the end."""
-    items.sort(key=lambda item: item.name != "test_walkthrough")
-
-
 @pytest.fixture(scope="session")
 def build():
     return install(parse_pin("9222"))

@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import DROPPED_GRAMMAR, PROCESS, ROOT, load, pinproof
 
 
+@pytest.mark.nightly
 def test_walkthrough(wrapped):
     blocks = re.findall(r"```(?:sh|python)\n(.*?)```", (ROOT / "docs" / "walkthrough.md").read_text(), re.S)
     set_up, record, client, diff, accept_and_bump = blocks

@@ -40,6 +40,12 @@ def answer_as_thought(reply, request):
     return reply
 
 
+def as_the_user(reply, request):
+    for choice in reply.get("choices", ()):
+        (choice.get("message") or choice["delta"])["role"] = "user"
+    return reply
+
+
 def off_by(batched, cached):
     """Logprobs are that far off in a reply of one token, and in one from the cache."""
 
@@ -51,6 +57,16 @@ def off_by(batched, cached):
         return reply
 
     return on_replies(edit)
+
+
+def leaking(kibibytes):
+    lost = []
+
+    def middleware(request, onward):
+        lost.append(os.urandom(kibibytes << 10))
+        return onward(request)
+
+    return lambda: middleware
 
 
 def without(key):
@@ -80,6 +96,9 @@ FAULTS = {
     "answer-as-thought": on_replies(answer_as_thought),
     "call-as-text": on_replies(call_as_text),
     "no-response-format": ignoring("response_format"),
+    "as-the-user": on_replies(as_the_user),
+    "other-rope": ignoring(),
+    "leaks": leaking(32),
     "noisy": off_by(0.6, 1.5),
     "slightly-noisy": off_by(0.07, 0.2),
 }
@@ -94,6 +113,7 @@ if __name__ == "__main__":
         sys.exit(1) if fault == "older-decisions" else os.abort()
     if "--port" not in words:
         os.execv(real, [real, *words])
+    words += ["--rope-freq-base", "50"] if fault == "other-rope" else []
     at = words.index("--port") + 1
     port, words[at] = int(words[at]), str(free_port())
     middleware, onward = FAULTS[fault](), partial(forward, f"http://127.0.0.1:{words[at]}")

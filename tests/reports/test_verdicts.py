@@ -7,6 +7,8 @@ from pinproof.errors import BadInput
 from pinproof.files import write_json
 from pinproof.report.changes import compare_reports, conclude_diff
 from pinproof.report.merge import merge_reports
+from pinproof.verdicts.storage import report_from_json
+from pinproof.verdicts.verdict import decide
 from support import check, load, pinproof, report
 
 
@@ -83,3 +85,12 @@ def test_bisection_visits_few_builds(first_bad):
 def test_bisection_steps_over_builds_that_do_not_start():
     assert narrow(9, lambda index: None if index in (3, 4) else index >= 7) == (6, 7)
     assert narrow(9, lambda index: None if index in (3, 4) else index >= 4) == (2, 5)
+
+
+def test_family_that_you_rely_on_must_be_verified_on_new():
+    def side(outcome):
+        checks = check("a", outcome, "architectures", family="qwen35"), check("b", promise="architectures")
+        return report_from_json(report(*checks, settings={"families": ["qwen35"]}))
+
+    assert decide(side("unsupported")).status == decide(side("unsupported"), side("unsupported")).status == 3
+    assert decide(side("passed"), side("unsupported")).status == 0

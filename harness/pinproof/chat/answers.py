@@ -17,10 +17,17 @@ class Answer:
     generated: int = 0
 
 
+def _require_assistant(role: object) -> None:
+    """A client sends the message back as it is, under that role."""
+    if role != "assistant":
+        raise Violation(f"the reply's role is {role!r}, not the assistant's")
+
+
 def read_answer(reply: Any) -> Answer:
     with reading(reply):
         choice, usage = reply["choices"][0], reply["usage"]
         message = choice["message"]
+        _require_assistant(message["role"])
         calls = [
             Call.parsed(call["function"]["name"], call["function"]["arguments"], call.get("id") or "")
             for call in message.get("tool_calls") or ()
@@ -38,6 +45,7 @@ def read_stream(events: list[Any]) -> Answer:
     with reading(events):
         for choice in (choice for event in events for choice in event["choices"]):
             finish = choice.get("finish_reason") or finish
+            _require_assistant(choice["delta"].get("role") or "assistant")
             for key in texts:
                 texts[key] += choice["delta"].get(key) or ""
             for delta in choice["delta"].get("tool_calls") or ():

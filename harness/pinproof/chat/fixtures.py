@@ -8,6 +8,7 @@ from pinproof.chat.templates import Template
 from pinproof.errors import PinproofError
 from pinproof.models.own import own_model
 from pinproof.plugin import spec_of
+from pinproof.spec.model import YOUR_TEMPLATES
 from pinproof.targets.engine import Engine
 
 
@@ -15,12 +16,20 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     """`own_chat` is for checks that take many requests. It leaves out upstream's templates."""
     for name in {"template", "own_template"}.intersection(metafunc.fixturenames):
         cases = [
-            pytest.param(each, id=each.id, marks=[pytest.mark.own_template] * each.named)
+            pytest.param(each, id=each.id, marks=_marks(each, metafunc))
             for each in _templates(metafunc.config)
             if name == "template" or each.origin != "upstream"
         ]
         # The scope makes pytest finish with one template, and so one server, before the next.
         metafunc.parametrize(name, cases, scope="session")
+
+
+def _marks(template: Template, metafunc: pytest.Metafunc) -> list[pytest.MarkDecorator]:
+    """A template that --template names is not verified by its prompts alone: some turn must come back through it."""
+    if not template.named:
+        return []
+    is_due = metafunc.definition.get_closest_marker("round_trip") and YOUR_TEMPLATES in spec_of(metafunc.config).asked
+    return [pytest.mark.own_template(*([f"the round trip of {template.id}"] if is_due else []))]
 
 
 def _templates(config: pytest.Config) -> tuple[Template, ...]:

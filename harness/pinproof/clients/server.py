@@ -22,6 +22,8 @@ class Server:
     shareable: bool = True  # false: it lasts for one check
     on_remove: list[Callable[[], None]] = field(default_factory=list)
     control: Callable[[], object] | None = None  # sends a sound request, and raises unless it is served
+    ready_seconds: float = 0  # from its start until it was healthy
+    start_log: str = field(default="", repr=False)  # kept of a server on a GPU
 
     def kill(self) -> None:
         self.spoiled = True

@@ -16,6 +16,7 @@ from pinproof.verdicts.verdict import Finding, Standing, Verdict
 
 _NEW_NEWS = (Standing.REGRESSED, Standing.FAILED, Standing.UNLISTED)
 _ROOM = 1.5  # the same fault is a little larger on another machine
+_RATIO_ROOM = 1.15
 Fields = tuple[tuple[str, Any], ...]
 
 
@@ -52,7 +53,7 @@ def _tables(verdict: Verdict, known: Sequence[KnownFailure], reason: str | None)
     def add(fields: dict[str, Any], target: str, *checks: str) -> None:
         device = "" if new.settings.device == CPU.name else new.settings.device
         whole = {"builds": new.builds_of(target)[0], **fields, "device": device}
-        whole["fault"] = str(whole["fault"])
+        whole["fault"] = str(whole.get("fault", ""))
         tables.setdefault(tuple((key, value) for key, value in whole.items() if value), {}).update(
             dict.fromkeys(checks)
         )
@@ -61,6 +62,13 @@ def _tables(verdict: Verdict, known: Sequence[KnownFailure], reason: str | None)
     for finding in carried + (verdict.that(*_NEW_NEWS, relied_on=True) if reason else []):
         for fields in _entries(finding, reason or "it failed on the build before too"):
             add(fields, finding.check.target, finding.check.id)
+    for case in verdict.speed or ():
+        if reason and case.slower and case.ratio and not case.accepted:
+            add(
+                {"reason": reason, "max_ratio": round(case.ratio * _RATIO_ROOM, 2)},
+                case.name.partition(" ")[0],
+                case.id,
+            )
     # A defect that was carried over is also met, now and then, where the old build's list says so.
     for finding in carried:
         builds, device = verdict.old.builds_of(finding.check.target) if verdict.old else [], new.settings.device

@@ -2,12 +2,13 @@
 
 import argparse
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinproof import resources
+from pinproof.commands.bisect_gate import GateAgainstGood
 from pinproof.commands.comparison import RERUNS_OF_A_RACE, confirmed, only, with_reruns
 from pinproof.commands.diff import prepared
 from pinproof.commands.runs import run_check, target_of
@@ -27,11 +28,12 @@ from pinproof.spec.options import Options
 from pinproof.spec.resolve import resolve
 from pinproof.symptoms import headline
 from pinproof.targets.llmos import source_of_client
-from pinproof.verdicts.records import Json, Report, header
+from pinproof.verdicts.records import GATE, Json, Report, header
 from pinproof.verdicts.storage import read_report, report_to_json
 from pinproof.verdicts.verdict import Finding, Standing, Terms, decide
 
 _BAD = (Standing.REGRESSED, Standing.REFUSED)
+_Sighting = tuple[dict[str, str], Sequence[str]]  # on one build: what is wrong, by id, and what could not be judged
 
 
 def candidates(good: Pin, bad: Pin, device: str = CPU.name, releases: bool = False) -> list[Pin]:
@@ -171,16 +173,19 @@ def run(values: argparse.Namespace) -> int:
     ends = parse_pin(values.good), parse_pin(values.bad)
     options = Options.among(vars(values))
     pins, target = candidates(*ends, options.device or CPU.name, values.releases), target_of(values.target, *ends)
-    spec = prepared(replace(resolve(options, {target: pins[0]}), scope=Scope()))
-    if not isinstance(spec, Spec):
-        raise BadInput("--only bench leaves no check to bisect")
+    asked = replace(resolve(options, {target: pins[0]}), scope=Scope())
+    if asked.only == ("bench",):
+        return _bisect_gate(GateAgainstGood(asked, target, pins[0]), pins, asked.reports)
+    if "bench" in asked.only:
+        raise BadInput("bisect follows checks, or with --only bench the speed gate, but not both at once")
+    spec = prepared(asked)
+    assert isinstance(spec, Spec)
     # What the user has accepted is still a change to look for.
     terms = Terms([entry for entry in spec.known if not entry.own])
     visits = _Visits(spec, target, pins, values.restart)
     before, tracked = _ends(pins, visits, terms)
     ids = [each.check.id for each in tracked]
     races = any(failures < attempts for each in tracked for failures, attempts in each.tries[1:] if failures)
-    steps = {len(pins) - 1: _Step(_name(pins[-1]), "bad", {each.check.id: each.check.said for each in tracked})}
 
     def attempts(spec: Spec) -> Report:
         report = run_check(only(spec, ids, before))
@@ -189,7 +194,7 @@ def run(values: argparse.Namespace) -> int:
                 report = with_reruns(report, run_check(only(spec, ids, before)))
         return report
 
-    def is_bad(index: int) -> bool | None:
+    def look(index: int) -> _Sighting:
         try:
             findings = _findings(before, visits.report(pins[index], attempts), terms)
             errors = [each.check.said for each in findings if each.standing is Standing.UNJUDGED]
@@ -197,6 +202,32 @@ def run(values: argparse.Namespace) -> int:
             findings, errors = [], ["it cannot be installed"]
         # However a check fails, the build is bad: a fault may be a crash on one build and silence on the next.
         broken = {each.check.id: each.check.said for each in _bad(findings)}
+        return broken, errors
+
+    _search(pins, {each.check.id: each.check.said for each in tracked}, look, spec.reports)
+    visits.forget()
+    return HOLDS
+
+
+def _bisect_gate(gate: GateAgainstGood, pins: list[Pin], reports: ReportFiles) -> int:
+    tracked = gate.tracked(pins[-1])
+
+    def look(index: int) -> _Sighting:
+        try:
+            return gate.worse(pins[index], lambda name: GATE + name in tracked)
+        except BadInput:
+            return {}, ["it cannot be installed"]
+
+    _search(pins, tracked, look, reports)
+    return HOLDS
+
+
+def _search(pins: list[Pin], tracked: dict[str, str], look: Callable[[int], _Sighting], reports: ReportFiles) -> None:
+    """`tracked` is what is wrong with the last pin."""
+    steps = {len(pins) - 1: _Step(_name(pins[-1]), "bad", tracked)}
+
+    def is_bad(index: int) -> bool | None:
+        broken, errors = look(index)
         verdict = "bad" if broken else "skipped" if errors else "good"
         steps[index] = _Step(_name(pins[index]), verdict, broken, "".join(errors[:1]))
         say(f"{_name(pins[index])} is {verdict}" + (f": {headline(errors[0])}" if verdict == "skipped" else ""))
@@ -207,14 +238,12 @@ def run(values: argparse.Namespace) -> int:
         "last_good": _name(pins[good]),
         "first_bad": _name(pins[bad]),
         "checks": steps[bad].checks,
-        "regressed_later": [check for check in ids if check not in steps[bad].checks],
+        "regressed_later": [check for check in tracked if check not in steps[bad].checks],
         "skipped": [step.pin for step in steps.values() if step.verdict == "skipped"],
         "could_also_be": [_name(pin) for pin in pins[good + 1 : bad]],
         "visited": list(map(vars, steps.values())),
     }
-    publish(printable(_text(result)), result, spec.reports)
-    visits.forget()
-    return HOLDS
+    publish(printable(_text(result)), result, reports)
 
 
 def _text(result: Json) -> str:

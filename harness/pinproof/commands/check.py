@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 
 from pinproof import resources
+from pinproof.commands.spreading import cores, spread
 from pinproof.errors import BAD_INPUT, UNVERIFIED
 from pinproof.spec import Spec
 from pinproof.spec.options import Options
@@ -34,7 +35,8 @@ class _Handover:
 
 
 def run(values: argparse.Namespace) -> int:
-    return check(resolve(Options.among(vars(values))), list_only=values.list)
+    spec = resolve(Options.among(vars(values)))
+    return check(spec, list_only=True) if values.list else check(spread(spec, cores()))
 
 
 def _shipped_files(spec: Spec) -> list[Path]:
@@ -52,7 +54,9 @@ def check(spec: Spec, list_only: bool = False) -> int:
     arguments += [f"--confcutdir={spec.folder}"] if spec.checks else ["--noconftest"]
     arguments += ["--capture=sys", "-qq", "-W", "ignore::pytest.PytestUnknownMarkWarning"]
     arguments += [word for name in plugins for word in ("-p", name)]
-    arguments += [*(["-k", spec.keyword] if spec.keyword else []), *(["-n", spec.workers] if spec.workers else [])]
+    arguments += ["-k", spec.keyword] if spec.keyword else []
+    # Each worker gets a stretch of neighbouring checks, which share their servers.
+    arguments += ["-n", spec.workers, "--dist", "worksteal"] if spec.workers else []
     arguments += ["--collect-only"] if list_only else []
     isolated = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
     # Their checks may import modules that lie beside them, or in the project.

@@ -1,16 +1,16 @@
 """Runs two sides and gathers the evidence that a verdict on a bump needs. `diff`, `bisect` and `bump` share it."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from pinproof.commands.runs import CheckRun
+from pinproof.commands.spreading import cores, needs_one_core, spread
 from pinproof.errors import BadInput, CannotVerify, PinproofError
 from pinproof.progress import say
 from pinproof.report.text import plural
 from pinproof.spec import Baseline, Scope, Spec
-from pinproof.speed.gate import timed_cases
+from pinproof.speed.gate import gate_cases
 from pinproof.symptoms import headline
 from pinproof.targets.resources import Resources
 from pinproof.verdicts.contrast import BETWEEN_BUILDS
@@ -33,20 +33,14 @@ def judged_by(spec: Spec, old: Report) -> Spec:
     return replace(spec, baseline=Baseline(old.used_tolerances, replies, {each.name: each.pin for each in old.targets}))
 
 
-def _share_the_machine(*specs: Spec) -> bool:
-    """Only probes on a CPU can. They also need nothing of OLD's results."""
-    own = any(spec.model or spec.line or spec.traces or spec.device.is_gpu for spec in specs)
-    attached = any(pin.kind == "url" for spec in specs for pin in spec.pins.values())
-    return not (own or attached) and len(os.sched_getaffinity(0)) > 1
-
-
 def run_sides(old: Side, new: Side) -> tuple[Report, Report]:
     """After an interruption both reports are partial."""
     sides, reports, interrupted = [old, new], list[Report](), False
     with ExitStack() as stack:
-        together = isinstance(old, Spec) and isinstance(new, Spec) and _share_the_machine(old, new)
+        # Runs on probes can share the machine, and need nothing of OLD's results.
+        together = cores() > 1 and all(isinstance(side, Spec) and needs_one_core(side) for side in sides)
         runs = {
-            index: stack.enter_context(CheckRun(side))
+            index: stack.enter_context(CheckRun(spread(side, cores() // 2)))
             for index, side in enumerate(sides)
             if together and isinstance(side, Spec)
         }
@@ -56,7 +50,7 @@ def run_sides(old: Side, new: Side) -> tuple[Report, Report]:
                 continue
             if index not in runs and not interrupted:
                 spec = judged_by(side, reports[0]) if reports and side.baseline == Baseline() else side
-                runs[index] = stack.enter_context(CheckRun(spec))
+                runs[index] = stack.enter_context(CheckRun(spread(spec, cores())))
             while len(reports) == index:
                 try:
                     reports.append(runs[index].result() if index in runs else no_checks(side, partial=True))
@@ -105,14 +99,20 @@ def confirmed(sides: tuple[Side, Side], old: Report, new: Report, terms: Terms) 
     return old, new
 
 
-def with_speed(old: Spec, new: Spec, terms: Terms) -> Terms:
+def named_by(keyword: str | None) -> Callable[[str], bool]:
+    """-k chooses among the gate's cases by a part of their names."""
+    words = [word.strip().lower() for word in (keyword or "").split(" or ")]
+    return lambda name: any(word in name.lower() for word in words)
+
+
+def with_speed(old: Spec, new: Spec, terms: Terms, wanted: Callable[[str], bool] = bool) -> Terms:
     cases: list[SpeedCase] = []
     gaps = list(terms.gaps)
     with ExitStack() as stack:
         try:
             before, after = (stack.enter_context(closing(Resources(spec))) for spec in (old, new))
             timed = {name: target for name, target in after.targets.items() if name not in terms.added}
-            cases.extend(timed_cases(before.targets, timed, _SECONDS_A_WORKLOAD[new.profile]))
+            cases.extend(gate_cases(before.targets, timed, _SECONDS_A_WORKLOAD[new.profile], wanted))
         except KeyboardInterrupt:
             gaps.append("the run was interrupted")
         except BadInput:

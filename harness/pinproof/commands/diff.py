@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pinproof import resources
+from pinproof.commands import kept
 from pinproof.commands.acceptance import write_acceptance
-from pinproof.commands.comparison import Side, confirmed, no_checks, run_sides, with_speed
+from pinproof.commands.comparison import Side, confirmed, named_by, no_checks, run_sides, with_speed
 from pinproof.commands.runs import target_of
 from pinproof.commands.saved import narrowed
+from pinproof.commands.spreading import needs_one_core
 from pinproof.config import Pins, find_pins, load_pins
 from pinproof.devices import DEVICES
 from pinproof.errors import BadInput, CannotVerify
@@ -64,9 +66,9 @@ def compare(
     if spec.only == ("bench",) and not timed:
         raise BadInput("--only bench and --no-speed leave nothing to do")
     sides = prepared(old, shrink=not reason), prepared(new, shrink=not reason, saves_known=True)
-    before, after = confirmed(sides, *run_sides(ran or sides[0], sides[1]), terms)
+    before, after = confirmed(sides, *_first_runs(ran or sides[0], sides[1], spec.rerun), terms)
     if timed and isinstance(old, Spec) and isinstance(new, Spec) and not (before.partial or after.partial):
-        terms = with_speed(old, new, terms)
+        terms = with_speed(old, new, terms, named_by(spec.keyword if spec.only == ("bench",) else None))
     verdict = decide(after, before, terms)
     if reason and not (before.partial or after.partial):
         count = write_acceptance(verdict, terms.known, spec.known_file, reason)
@@ -78,6 +80,17 @@ def compare(
         if count:
             verdict = decide(after, before, replace(terms, known=all_known_failures(spec.known_file)))
     return verdict
+
+
+def _first_runs(old: Side, new: Side, rerun: bool) -> tuple[Report, Report]:
+    """NEW always runs. On probes it needs nothing of OLD, so it is kept too, for the day when it is OLD."""
+    old_key = kept.key_of(old) if isinstance(old, Spec) else None
+    new_key = kept.key_of(new) if isinstance(new, Spec) and needs_one_core(new) else None
+    reports = run_sides((old_key and not rerun and kept.recall(old_key)) or old, new)
+    for key, report in zip((old_key, new_key), reports, strict=True):
+        if key:
+            kept.keep(key, report)
+    return reports
 
 
 def prepared(side: Side, *, shrink: bool = True, saves_known: bool = False) -> Side:
@@ -151,13 +164,13 @@ def _changed_since(base: str, options: Options, spec: Spec) -> tuple[Side, Side,
         raise CannotVerify(
             "; ".join(gaps) or f"no pin of {path.name} has changed since {base}, so there is nothing to compare"
         )
-    kept = with_checksums({name: before.pins[name] for name in changed if name in before.pins}, before)
+    olds = with_checksums({name: before.pins[name] for name in changed if name in before.pins}, before)
     added = [
         name
         for name in KINDS
-        if name not in kept and (name in changed or owner_of(name) in changed) and owner_of(name) not in kept
+        if name not in olds and (name in changed or owner_of(name) in changed) and owner_of(name) not in olds
     ]
     new = replace(spec, pins=changed, named=tuple(changed))
     # A pull request may mend the launch line for the new build, so each side starts under its own.
-    old = replace(spec, pins=kept, named=tuple(kept), line=spec.line and (old_line or spec.line))
-    return old if kept else no_checks(old), new, Terms(spec.known, added, gaps)
+    old = replace(spec, pins=olds, named=tuple(olds), line=spec.line and (old_line or spec.line))
+    return old if olds else no_checks(old), new, Terms(spec.known, added, gaps)

@@ -1,13 +1,25 @@
 """How a command ends."""
 
+import importlib.util
 import io
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from pinproof.errors import UNVERIFIED, PinproofError
+from pinproof.progress import never_silent
 from pinproof.report.text import printable
 from pinproof.signals import interrupt_on_termination
+
+
+def showing_progress() -> AbstractContextManager[None]:
+    # A host that was set up from a small bundle may lack rich.
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and importlib.util.find_spec("rich"):
+        from pinproof.bars import bars
+
+        return bars()
+    return never_silent()
 
 
 def guarded(command: Callable[[], int]) -> int:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from pinproof import reaper
 from pinproof.commands.bisect import inputs_of
+from pinproof.commands.spreading import cores
 from pinproof.errors import BAD_INPUT, BadInput, CannotVerify
 from pinproof.kinds import LLAMA, owner_of
 from pinproof.outputs import clear_the_way
@@ -144,7 +145,7 @@ def _files(folder: Path, name: str) -> ReportFiles:
 
 def _workers(spec: Spec, gpus: list[dict[str, str]]) -> str | None:
     """Only for the probes: a user's model may not fit twice."""
-    count = min(len(os.sched_getaffinity(0)) // 2, _MOST_WORKERS)
+    count = min(cores() // 2, _MOST_WORKERS)
     if spec.device.is_gpu:
         memory = sum(int(size.group()) for gpu in gpus if (size := re.match(r"\d+", gpu.get("memory.total", ""))))
         count = min(count, memory // _GPU_MIB_A_WORKER)

@@ -17,6 +17,7 @@ from pinproof.errors import BAD_INPUT, BadInput, CannotVerify
 from pinproof.kinds import KINDS, LLAMA
 from pinproof.pins.install import check_kind
 from pinproof.pins.pin import Pin
+from pinproof.progress import write_line
 from pinproof.session.stage import Stage
 from pinproof.spec import ReportFiles, Spec
 from pinproof.spec.options import Options
@@ -56,7 +57,7 @@ class CheckRun:
     def _relay_progress(self) -> None:
         for line in self._process.stderr or ():
             self._has_spoken = True
-            print(line, end="", file=sys.stderr, flush=True)
+            write_line(line.rstrip("\n"))
 
     def interrupt(self) -> None:
         """The run then ends with a partial report."""

@@ -1,7 +1,6 @@
 """`pinproof selftest`: each mutant must fail a check that passes without it, and for the right reason."""
 
 import argparse
-import os
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from pinproof.commands.runs import CheckRun, run_check
+from pinproof.commands.spreading import cores, spread
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
 from pinproof.faults.mutant import Mutant
 from pinproof.faults.mutants import MUTANTS
@@ -45,7 +45,7 @@ def run(values: argparse.Namespace) -> int:
     line = read_line(f"-c 2048 -np 2 --temp 0.5 -md '{probe('draft').path}'") if "deployment" in folders else None
     spec = replace(spec, line=line, known=all_known_failures(None), saves_failures=False)
     say("running the checks with no mutant")
-    baseline = run_check(spec)
+    baseline = run_check(spread(spec, cores()))
     passing = [check for check in baseline.checks if check.outcome == "passed"]
     results = list(_run_all(mutants, passing, spec, values.full))
     caught = {check for result in results if not result.blunt for check in result.caught_by}
@@ -107,7 +107,7 @@ def _run_all(mutants: list[Mutant], passing: list[CheckResult], spec: Spec, full
             owner, checks = owner_of(mutant.target), _checks_for(mutant, passing, full)
             planted = replace(spec, pins={owner: spec.pins[owner]}, mutant=mutant.name, check_ids=checks)
             running.append((mutant, stack.enter_context(CheckRun(planted)) if checks else None))
-            if len(running) >= min(len(os.sched_getaffinity(0)), 8):
+            if len(running) >= min(cores(), 8):
                 yield _judge(*running.popleft())
         yield from (_judge(*each) for each in running)
 

@@ -46,7 +46,6 @@ __attribute__((constructor)) static void start(void) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGUSR1, &action, NULL);
     sigaction(SIGUSR2, &action, NULL);
-    SAY("loaded");
 }
 
 static enum fault after_more_work(void) {
@@ -79,6 +78,7 @@ static int find_library(struct dl_phdr_info *loaded, size_t size, void *data) {
 /* RTLD_NEXT would miss the library where a back end is a plug-in, with symbols of its own. */
 static void *original(const char *library, const char *name) {
     struct search search = {library};
+    SAY("reached"); /* so this is the engine, and not a script that starts it */
     void *handle = dl_iterate_phdr(find_library, &search) ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     return (handle ? dlsym(handle, name) : NULL) ?: dlsym(RTLD_NEXT, name);
 }

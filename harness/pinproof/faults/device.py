@@ -7,14 +7,17 @@ from enum import StrEnum
 from functools import cache
 from pathlib import Path
 
-from pinproof.errors import Inconclusive, Unsupported
+from pinproof.errors import CannotVerify, Inconclusive
 from pinproof.pins.cache import cached, digest
 from pinproof.pins.toolchain import compiler, run_tool
 from pinproof.runtime.instance import Instance
 
 _SOURCE = Path(__file__).with_name("device.c")
 _ANSWER_SECONDS = 30
-OUT_OF_REACH = "the build does not call its device through a shared Vulkan loader or CUDA runtime"
+_OUT_OF_REACH = (
+    "no device error can be injected: the build drops LD_PRELOAD, or does not call its device through a shared Vulkan "
+    "loader or CUDA runtime; -k 'not device_errors' leaves these checks out"
+)
 
 
 class DeviceFault(StrEnum):
@@ -63,15 +66,18 @@ class Switch:
     def has_struck(self) -> bool:
         return "struck" in self._said()
 
+    def require_reach(self) -> None:
+        if not self._said():
+            raise CannotVerify(_OUT_OF_REACH)
+
     def count(self) -> None:
-        if "loaded" not in self._said():  # and then the signal would end the server
-            raise Unsupported("the device faults cannot be preloaded into this build")
+        self.require_reach()  # or the signal would end the server
         self._tell(signal.SIGUSR1, "counting")
 
     def arm(self) -> None:
         """The fault strikes after half of the work that was counted."""
         if self._tell(signal.SIGUSR2, "armed", "saw no work") == "saw no work":
-            raise Unsupported(OUT_OF_REACH)
+            raise CannotVerify(_OUT_OF_REACH)
 
     def recover(self) -> None:
         self._tell(signal.SIGUSR1, "recovered")

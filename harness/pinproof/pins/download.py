@@ -49,9 +49,9 @@ def download(url: str, target: Path) -> bool:
 
 
 def _save(url: str, response: httpx.Response, target: Path) -> None:
-    ticker = Ticker(f"downloading {url}", interval=3)
-    with target.open("ab" if response.status_code == httpx.codes.PARTIAL_CONTENT else "wb") as stream:
+    mode = "ab" if response.status_code == httpx.codes.PARTIAL_CONTENT else "wb"
+    with Ticker(f"downloading {url}", interval=3) as ticker, target.open(mode) as stream:
         total = (stream.tell() + int(response.headers.get("Content-Length", 0))) >> 20
         for chunk in response.iter_bytes():
             stream.write(chunk)
-            ticker.update(f"{stream.tell() >> 20} of {total or '?'} MB")
+            ticker.update(f"{stream.tell() >> 20} of {total or '?'} MB", stream.tell() >> 20, total)

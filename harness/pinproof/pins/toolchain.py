@@ -61,11 +61,12 @@ def run_tool(
                 tail.append(line.rstrip()[:240])
                 if re.search(r"\berror\b:|undefined reference|No space left", line):
                     errors.append(tail[-1])
-                if step := re.match(r"\[(\d+/\d+)\]", line):
-                    ticker.update(step[1])
+                if step := re.match(r"\[(\d+)/(\d+)\]", line):
+                    ticker.update(f"{step[1]}/{step[2]}", int(step[1]), int(step[2]))
         status = process.wait()
     finally:
         reaper.stop(process)
+        ticker.close()
     if status:
         raise ToolFailed("\n  ".join([f"{job} failed (exit {status}):", *(errors[:6] or tail)]))
 

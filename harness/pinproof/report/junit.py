@@ -39,7 +39,7 @@ def check_junit(given: Verdict | Json) -> str:
     verdict = as_verdict(given)
     cases = list(map(_case, verdict.findings))
     for timed in verdict.speed or ():
-        tag = "failure" if timed.slower or timed.broken else "" if timed.decided else "skipped"
+        tag = "failure" if timed.blocks else "" if timed.decided else "skipped"
         cases.append(_Case(f"speed: {timed.name}", tag, speed_text(timed)))
     if verdict.reasons:  # a CI system that reads only this file must not see green
         cases.append(_Case("everything was verified", "error", verdict.reasons[0], "\n".join(verdict.reasons)))

@@ -1,7 +1,7 @@
 """What every format says of a verdict, in order: first what breaks for this user."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 
 from pinproof.devices import LAVAPIPE
@@ -48,12 +48,14 @@ def verdict_line(verdict: Verdict) -> str:
     counts = {
         "regression": len(verdict.that(Standing.REGRESSED, relied_on=True)),
         "new failure": len(verdict.that(Standing.FAILED, relied_on=True)),
-        "slowdown": sum(case.slower for case in speed),
+        "slowdown": sum(case.slower and case.blocks and not case.unit for case in speed),
+        "higher cost": sum(case.slower and case.blocks and bool(case.unit) for case in speed),
         "broken workload": sum(case.broken for case in speed),
     }
     harms = [plural(count, noun) for noun, count in counts.items() if count]
     harms += ["your launch line is refused"] if verdict.that(Standing.REFUSED) else []
-    others = {"accepted": verdict.that(Standing.ACCEPTED), "carried over": verdict.that(Standing.CARRIED)}
+    accepted = [*verdict.that(Standing.ACCEPTED), *(case for case in speed if case.accepted)]
+    others: dict[str, Sized] = {"accepted": accepted, "carried over": verdict.that(Standing.CARRIED)}
     news = [*(harms or ["no regression"]), *aside, *(f"{len(found)} {word}" for word, found in others.items() if found)]
     news += [plural(len(fixed), "fix", "fixes")] if (fixed := verdict.that(Standing.FIXED)) else []
     checks = plural(len(new.checks), "check")
@@ -79,6 +81,12 @@ def notes(verdict: Verdict) -> list[str]:
     if settings.device == LAVAPIPE.name:
         found.append("the device is lavapipe, which the CPU emulates: it verifies the Vulkan back end, not a GPU")
     found += _other_cpu_features(verdict.old, verdict.new) if verdict.old else []
+    if verdict.old and verdict.old.kept:
+        found.append(
+            f"OLD's results were kept from a run of {verdict.old.made} on the same inputs; --rerun runs it again"
+        )
+    if verdict.old and 2 * (idle := len(verdict.that(Standing.UNSUPPORTED))) > len(verdict.findings):
+        found.append(f"warning: {idle} of these checks are unsupported on both builds")
     if settings.replaced:
         found.append(f"replaced in your launch line: {', '.join(settings.replaced)}")
     unlisted = [each for each in verdict.that(Standing.CARRIED) if not each.listed_on_new(verdict.new)]
@@ -204,8 +212,9 @@ def sections(verdict: Verdict) -> list[Section]:
         _causes("Could not be judged", [each.unjudged for each in verdict.that(Standing.UNJUDGED)], verdict),
         Section(
             "Speed, as new time over old with its 95% interval",
-            [(speed_text(case), "") for case in verdict.speed or ()],
+            [(speed_text(case), "") for case in verdict.speed or () if not case.unit],
         ),
+        Section("Memory and other costs", [(speed_text(case), "") for case in verdict.speed or () if case.unit]),
         _causes(
             "Accepted",
             verdict.that(Standing.ACCEPTED) + [each for each in steady if each.entry and each.entry.own and not moved],
@@ -238,8 +247,11 @@ def _reasons(findings: list[Finding]) -> list[Entry]:
 def speed_text(case: SpeedCase) -> str:
     if case.skipped:
         return f"{case.name}: {'BROKEN' if case.broken else 'not timed'}: {case.skipped}"
+    accepted = f", accepted: {case.accepted}" if case.accepted else ""
+    if case.unit:
+        return f"{case.name}: {case.old:g} -> {case.new:g} {case.unit}{' WORSE' * case.slower}{accepted}"
     verdict = " SLOWER" if case.slower else "" if case.decided else ", too noisy to tell"
-    return f"{case.name}: {case.ratio:.2f} ({case.low:.2f} to {case.high:.2f}){verdict}"
+    return f"{case.name}: {case.ratio:.2f} ({case.low:.2f} to {case.high:.2f}){verdict}{accepted}"
 
 
 def blockers(verdict: Verdict) -> list[str]:
@@ -249,5 +261,5 @@ def blockers(verdict: Verdict) -> list[str]:
         said = " ".join(first.check.said.split()) if first.check.starts_the_line else headline(first.check.said)
         cause = first.entry.reason if first.entry else said
         lines.append(f"{cause} ({first.check.id}{f' and {len(rest)} more' if rest else ''})")
-    lines += [speed_text(case) for case in verdict.speed or () if case.slower or case.broken]
+    lines += [speed_text(case) for case in verdict.speed or () if case.blocks]
     return [*lines, *verdict.reasons]

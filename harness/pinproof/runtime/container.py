@@ -18,6 +18,7 @@ from pinproof.runtime import images, kernel_cache
 from pinproof.runtime.docker_host import docker_address, engine_is_remote
 from pinproof.runtime.instance import Command, Instance
 from pinproof.runtime.libraries import host_libraries, is_nvidias
+from pinproof.runtime.memory import Memory, in_container, memory_of
 from pinproof.runtime.process import free_port
 from pinproof.runtime.tunnel import RELAY, Tunnel, relay_program
 
@@ -157,6 +158,9 @@ class Container(Instance):
 
     def pause(self) -> None:
         self._api.pause(self.id)
+
+    def memory(self) -> Memory | None:
+        return memory_of(in_container(self.id))
 
     def signal(self, number: int) -> None:
         with suppress(APIError):  # it has already ended

@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
+from itertools import pairwise
 
 from pinproof.devices import CUDA, Device
 from pinproof.errors import CannotVerify
@@ -65,7 +67,12 @@ def devices_in(log: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"using device [A-Za-z]+\d+ \((.+?)\)(?: \([^()]*\))? - \d+ MiB", log)))
 
 
-def require_offload(log: str, name: str, device: Device = CUDA) -> None:
+def layers_asked(argv: Sequence[str]) -> int:
+    asked = [value for flag, value in pairwise(argv) if flag in ("-ngl", "--gpu-layers", "--n-gpu-layers")]
+    return int(asked[-1]) if asked and asked[-1].isdigit() else 1
+
+
+def require_offload(log: str, name: str, device: Device = CUDA, layers: int = 1) -> None:
     """Some builds say "offloaded 3/3 layers" with no device at all, so weights must also sit in a device's buffer."""
     if not (offloaded_layers(log)[0] and re.search(rf"{device.backend}(\d+|_Split) +(model )?buffer size", log)):
         cause = re.search(
@@ -73,6 +80,8 @@ def require_offload(log: str, name: str, device: Device = CUDA) -> None:
         )
         said = cause.group().strip() if cause else f"its log shows no layers in a {device.backend} buffer"
         raise CannotVerify(f"{name} fell back to the CPU: {said}")
+    if (found := offloaded_layers(log))[0] < min(layers, found[1]):
+        raise CannotVerify(f"{name} fell back to the CPU in part: it has offloaded {found[0]} of {found[1]} layers")
     if not device.in_software and (emulated := re.search(r"(Vulkan\d+ \(|vulkan: \d+ = )(llvmpipe|SwiftShader)", log)):
         raise CannotVerify(f"{name} runs on {emulated[2]}, which is no GPU; --device lavapipe is the lane for that")
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from pinproof.errors import CannotVerify
 from pinproof.runtime.docker_host import engine_is_remote as engine_is_remote
+from pinproof.runtime.memory import Memory
 from pinproof.symptoms import last_words
 
 # Stand-ins for what only the runtime knows.
@@ -92,6 +93,10 @@ class Instance(ABC):
 
     @abstractmethod
     def pause(self) -> None: ...
+
+    def memory(self) -> Memory | None:
+        """None where its processes cannot be seen."""
+        return None
 
     def signal(self, number: int) -> None:
         raise CannotVerify(f"pinproof did not start {self.url} and will not signal it")

@@ -12,6 +12,7 @@ from pinproof import reaper
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.runtime import kernel_cache
 from pinproof.runtime.instance import HIDE_GPUS, Command, Instance
+from pinproof.runtime.memory import Memory, in_session, memory_of
 
 _LOG_BYTES = 1 << 20
 _used_ports: set[int] = set()
@@ -72,6 +73,9 @@ class Process(Instance):
 
     def pause(self) -> None:
         reaper.signal_session(self._process.pid, signal.SIGSTOP)
+
+    def memory(self) -> Memory | None:
+        return memory_of(in_session(self._process.pid))
 
     def signal(self, number: int) -> None:
         reaper.signal_session(self._process.pid, number)

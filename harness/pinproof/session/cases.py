@@ -25,7 +25,8 @@ MARKERS = [
     "needs(*names): what the check cannot do without; it is unsupported, with nothing started, if one is lacking",
     "family(name): the model architecture that the check is about",
     "sampled: only for a trace that holds a sampled request",
-    "own_template: the check is about a template of the user",
+    "own_template(*parts): the check is about a template of the user, and about those parts of it",
+    "round_trip: a template that --template names must get a verdict in some case of this check",
     "thorough: only in --profile thorough",
     "slow: only in --profile thorough, or with -m slow",
     "disruptive: can crash a server, so it does not run on an attached URL without --allow-crashes",
@@ -137,7 +138,7 @@ def describe(item: pytest.Item, spec: Spec) -> Check | None:
     ]
     about += [f"the trace {trace_name(trace, spec.traces)}"] if trace and spec.traces else []
     about += [parts.YOUR_CHECKS] if is_users(path, spec) else []
-    about += [parts.YOUR_TEMPLATES] if item.get_closest_marker("own_template") else []
+    about += [parts.YOUR_TEMPLATES, *marker.args] if (marker := item.get_closest_marker("own_template")) else []
     about += [parts.YOUR_MODEL] if case.on_own_model and not item.get_closest_marker("companion") else []
     return Check(
         id=f"{file.as_posix()}::{item.nodeid.partition('::')[2]}",

@@ -1,7 +1,6 @@
 """Runs in pytest's main process: gathers results, writes the reports and sets the exit status."""
 
 import time
-from collections import Counter
 from collections.abc import Generator
 from contextlib import suppress
 from functools import cached_property
@@ -11,12 +10,13 @@ import pytest
 
 from pinproof.errors import BAD_INPUT, FAILED, UNVERIFIED, PinproofError
 from pinproof.files import user_path, write_json
-from pinproof.progress import say
+from pinproof.kinds import IK
+from pinproof.progress import write_line
 from pinproof.report import terminal
 from pinproof.report.files import write_reports
-from pinproof.report.sections import tally
 from pinproof.session.facts import Facts, hardware, settings_of
 from pinproof.session.runner import Runner
+from pinproof.session.tracker import Tracker, group_of
 from pinproof.signals import interrupt_on_termination
 from pinproof.verdicts.records import Asked, CheckResult, Report, Settings, Shard, header
 from pinproof.verdicts.shards import joined_targets, joined_tolerances
@@ -26,18 +26,14 @@ from pinproof.verdicts.verdict import decide
 _SAVE_EVERY_SECONDS = 2
 
 
-def _group(check_id: str) -> tuple[str, str]:
-    """Its folder and its target."""
-    return check_id.partition("/")[0].partition("::")[0], check_id.partition("[")[2].partition("-")[0].rstrip("]")
-
-
 class Reporter:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._standalone = runner, runner.standalone  # standalone: pytest itself says nothing
         self._facts: Facts | None = None
         self._checks: list[CheckResult] = []
         self._began = time.monotonic()
-        self._saved = 0.0
+        self._tracker: Tracker | None = None
+        self._save_at = 0.0
         self._interrupted = False
         self.text = ""
 
@@ -70,27 +66,26 @@ class Reporter:
         self._checks.append(news.result)
         if facts.refusal:
             return
-        if self._standalone and not spec.quiet:
-            self._show_progress(news.result, facts)
-        is_due = time.monotonic() - self._saved > _SAVE_EVERY_SECONDS
-        if spec.reports.json and (is_due or self._ends_its_target(news.result, facts)):
-            self._saved = time.monotonic()
+        tracker = self._tracker = self._tracker or Tracker(facts, spec.quiet, shown=self._standalone)
+        tracker.note(news.result)
+        ends_its_target = news.result.target not in tracker.targets_left  # the next result may be a long build away
+        is_building = tracker.targets_left == {IK.name} and not any(t.build for t in facts.targets if t.name == IK.name)
+        if self._standalone and not spec.quiet and ends_its_target and is_building:
+            self._show_verdict_so_far(facts)
+        if spec.reports.json and ((began := time.monotonic()) > self._save_at or ends_its_target):
             with suppress(PinproofError):  # so that even SIGKILL leaves a report; an error is said at the end
                 if not (path := user_path(spec.reports.json)).exists() or path.is_file():
                     write_json(path, report_to_json(self._report(facts, finished=False)))
+            # A large report is slow to write, and must not take more than a small share of the run.
+            self._save_at = time.monotonic() + max(_SAVE_EVERY_SECONDS, 50 * (time.monotonic() - began))
 
-    def _ends_its_target(self, check: CheckResult, facts: Facts) -> bool:
-        """The next result may then be a long build away."""
-        done = {each.id for each in self._checks}
-        return not any(_group(each)[1] == check.target for each in facts.mine if each not in done)
-
-    def _show_progress(self, check: CheckResult, facts: Facts) -> None:
-        if check.outcome == "failed":
-            say(f"FAILED {check.id}")
-        done = [each for each in self._checks if _group(each.id) == _group(check.id)]
-        if len(done) == Counter(map(_group, facts.mine))[_group(check.id)]:
-            pin = next(target.pin for target in facts.targets if target.name == check.target)
-            say(f"{check.target} {pin} {_group(check.id)[0]}: {tally(done)}")
+    def _show_verdict_so_far(self, facts: Facts) -> None:
+        """A first run compiles ik for minutes, which nobody should wait through for llama.cpp's verdict."""
+        report = self._report(facts, finished=True)
+        targets = [target for target in report.targets if target.name != IK.name]
+        asked = report.asked.but(targets=[name for name in report.asked.targets if name != IK.name])
+        verdict = decide(report.but(targets=targets, asked=asked, not_run=[], partial=False))
+        write_line(f"pinproof: ik is still being built. Without it:\n\n{terminal.check_text(verdict)}\n")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -110,7 +105,7 @@ class Reporter:
 
     def _report(self, facts: Facts, finished: bool) -> Report:
         spec, done = self._runner.spec, {check.id for check in self._checks}
-        used = {*spec.named, *(_group(each)[1] for each in facts.selected)}
+        used = {*spec.named, *(group_of(each)[1] for each in facts.selected)}
         not_run = [each for each in facts.mine if each not in done]
         plain = next((each.used for each in facts.tolerances if not each.setup), None)
         return Report(
@@ -133,6 +128,8 @@ class Reporter:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:
         yield
+        if self._tracker:
+            self._tracker.close()
         if self._runner.saw_checks or self._runner.refusal:
             self._absorb(self._runner.facts())
         if not self._facts and not self._standalone:

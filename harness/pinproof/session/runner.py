@@ -35,6 +35,7 @@ class Runner:
         self.refusal: PinproofError | None = None  # why the run cannot start or go on
         self.saw_checks = False
         self._selection = Facts()
+        self._sent: set[object] = set()
         self._seconds = 0.0
 
     @cached_property
@@ -210,7 +211,7 @@ class Runner:
             report.longrepr = result.message
         if ruling.known:
             report.wasxfail = ruling.known.reason
-        report.__dict__["pinproof"] = self.facts().but(result=result).to_json()
+        report.__dict__["pinproof"] = self._news().but(result=result).to_json()
         return report
 
     def _final_error(self, error: BaseException | None) -> BaseException | None:
@@ -226,10 +227,23 @@ class Runner:
             return failure
         return error
 
+    def _news(self) -> Facts:
+        """The facts without the long lists that were sent before: a thousand checks would each repeat them."""
+        facts, sent = self.facts(), self._sent
+        targets = [
+            each.but(launches=[line for line in each.launches if (each.name, line) not in sent])
+            for each in facts.targets
+        ]
+        news = facts.but(targets=targets, models=[each for each in facts.models if each.name not in sent])
+        news = news.but(selected=[], mine=[]) if sent else news
+        sent |= {"selection", *(each.name for each in news.models)}
+        sent |= {(each.name, line) for each in targets for line in each.launches}
+        return news
+
     def facts(self) -> Facts:
         found = facts_of(self.resources) if "resources" in vars(self) else Facts()
         refusal = {"refusal": (str(self.refusal), self.refusal.exit_status)} if self.refusal else {}
-        return found.but(**self._selection.to_json(), **refusal)
+        return found.but(**{name: value for name, value in self._selection if value}, **refusal)
 
     def _result(self, check: Check, ruling: Ruling, error: BaseException | None) -> CheckResult:
         running = trial.current()

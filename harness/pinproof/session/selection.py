@@ -110,7 +110,7 @@ def idle_entries(checks: Checks, spec: Spec) -> list[str]:
     return [
         f"{entry.where}: {pattern} matches no check"
         for entry in spec.known
-        for pattern in (entry.checks if entry.own else ())
+        for pattern in (entry.checks if entry.own and not entry.max_ratio else ())
         if not any(id_matches(pattern, each) for each in ids)
         and not any(id_matches(pattern.partition("[")[0], each) for each in elsewhere)
     ]

@@ -95,6 +95,7 @@ class Spec:
     saves_failures: bool = True
     reports: ReportFiles = ReportFiles()
     quiet: bool = False
+    rerun: bool = False  # OLD runs, even if its results were kept
 
     @property
     def thorough(self) -> bool:

@@ -94,6 +94,7 @@ class Options:
     junit: str | None = None
     markdown: str | None = None
     html: str | None = None
+    rerun: bool = False
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Options":

@@ -90,6 +90,7 @@ def resolve(options: Options, pins: dict[str, Pin] | None = None, *, accepting: 
         artifacts=options.artifacts,
         reports=ReportFiles(options.json, options.junit, options.markdown, options.html),
         quiet=options.quiet,
+        rerun=options.rerun,
     )
 
 

@@ -4,23 +4,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from pinproof.errors import Crashed, Inconclusive, PinproofError, Unsupported, Violation
+from pinproof.errors import Crashed, PinproofError
 from pinproof.progress import say
+from pinproof.speed.costs import cost_cases
 from pinproof.speed.ratio import Action, Ratio, interleave
+from pinproof.speed.stopped import Stopped, not_measured
 from pinproof.speed.workloads import GATED
-from pinproof.symptoms import headline
 from pinproof.targets.base import Target
 from pinproof.verdicts.records import Json, SpeedCase
 
 Workload = Callable[[Any], Action]
-_LACKING = (Unsupported, Inconclusive)
-
-
-class _Stopped(Exception):
-    """What kept each side from running a workload."""
-
-    def __init__(self, old: PinproofError | None, new: PinproofError | None) -> None:
-        self.old, self.new = old, new
 
 
 def compare(workload: Workload, old: Target, new: Target, seconds: float) -> tuple[Ratio, bool]:
@@ -41,9 +34,9 @@ def compare(workload: Workload, old: Target, new: Target, seconds: float) -> tup
     return (again := measure(), again.slower) if found.slower else (found, False)
 
 
-def _crashes(old: Target, new: Target) -> _Stopped | None:
+def _crashes(old: Target, new: Target) -> Stopped | None:
     found: list[Crashed | None] = [target.host.pool.crash() for target in (old, new)]
-    return _Stopped(*found) if any(found) else None
+    return Stopped(*found) if any(found) else None
 
 
 def _actions(workload: Workload, old: Target, new: Target) -> tuple[Action, Action]:
@@ -56,51 +49,52 @@ def _actions(workload: Workload, old: Target, new: Target) -> tuple[Action, Acti
             made.append(error)
     before, after = made
     if isinstance(before, PinproofError) or isinstance(after, PinproofError):
-        raise _Stopped(*(each if isinstance(each, PinproofError) else None for each in made))
+        raise Stopped(*(each if isinstance(each, PinproofError) else None for each in made))
 
     def blaming(action: Action, is_new: bool) -> Action:
         def run() -> object:
             try:
                 return action()
             except PinproofError as error:
-                raise (_Stopped(None, error) if is_new else _Stopped(error, None)) from None
+                raise (Stopped(None, error) if is_new else Stopped(error, None)) from None
 
         return run
 
     return blaming(after, is_new=True), blaming(before, is_new=False)
 
 
-def _not_timed(name: str, stopped: _Stopped) -> SpeedCase:
-    old, new = stopped.old, stopped.new
-    if (
-        new
-        and not isinstance(old, Violation)
-        and (isinstance(new, Violation) or (not old and isinstance(new, Unsupported)))
-    ):
-        return SpeedCase(name=name, slower=False, skipped=f"on NEW, {headline(str(new))}", broken=True)
-    # Only what OLD lacks is no gap: a crash, a hang or a build that does not start is one.
-    lacking = isinstance(old, _LACKING) and (new is None or isinstance(new, _LACKING))
-    side, error = ("NEW", new) if new and (old is None or isinstance(old, _LACKING)) else ("OLD", old)
-    return SpeedCase(name=name, slower=False, skipped=f"on {side}, {headline(str(error))}", unverified=not lacking)
-
-
-def timed_cases(old: Mapping[str, Target], new: Mapping[str, Target], seconds: float) -> Iterator[SpeedCase]:
+def timed_cases(
+    old: Mapping[str, Target], new: Mapping[str, Target], seconds: float, wanted: Callable[[str], bool] = bool
+) -> Iterator[SpeedCase]:
     for name, target in new.items():
         for title, workload in GATED[type(target)].items():
-            case = f"{name} {title}"
+            if not wanted(case := f"{name} {title}"):
+                continue
             if type(old.get(name)) is not type(target):
                 yield SpeedCase(name=case, slower=False, skipped="the old pin has no such target")
                 continue
             say(f"timing {case}")
             try:
                 found, slower = compare(workload, old[name], target, seconds)
-            except _Stopped as stopped:
-                yield _not_timed(case, stopped)
+            except Stopped as stopped:
+                yield not_measured(case, stopped)
             else:
                 figures = {key: round(value, 3) for key, value in asdict(found).items()}
                 yield SpeedCase(name=case, slower=slower, decided=found.decided, **figures)
 
 
+def gate_cases(
+    old: Mapping[str, Target], new: Mapping[str, Target], seconds: float, wanted: Callable[[str], bool] = bool
+) -> Iterator[SpeedCase]:
+    """Times, then memory and the other costs. `wanted` chooses among them by name."""
+    yield from timed_cases(old, new, seconds, wanted)
+    for target in (*old.values(), *new.values()):
+        target.host.pool.stop_all()
+    for name, target in new.items():
+        if type(old.get(name)) is type(target):
+            yield from cost_cases(old[name], target, seconds, wanted)
+
+
 def run_gate(old: Mapping[str, Target], new: Mapping[str, Target], seconds: float) -> Iterator[Json]:
-    """The same, as JSON."""
+    """The timed cases, as JSON."""
     return (case.to_json() for case in timed_cases(old, new, seconds))

@@ -2,19 +2,27 @@
 
 import itertools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from pinproof import resources
 from pinproof.checks.assertions import engaged
 from pinproof.checks.strategies import filler
+from pinproof.clients.ik import Generation
+from pinproof.clients.llama import Completion
+from pinproof.errors import Unsupported
 from pinproof.oracles.agreement import FIVE_QUESTIONS, long_state
 from pinproof.speed.ratio import Action
+from pinproof.targets.deployment import Deployment
 from pinproof.targets.engine import Engine
+from pinproof.targets.pool import is_large
 from pinproof.targets.subjects import Ik, Jev
 
 _STORY = "The ferry left a quiet harbour before dawn, while seven old sailors counted their nets"
-_PLAIN = {"n_probs": 0, "ignore_eos": True}
+_OPENINGS = [_STORY, _STORY[::-1], f"{_STORY}. {_STORY}. The", "def total(prices):", "1, 2, 3, 4, 6, 1, 2, 3,", "Dear"]
+_CLIENTS = 4
+_PLAIN: dict[str, Any] = {"n_probs": 0, "ignore_eos": True}
 
 
 def _length(target: Engine | Ik) -> int:
@@ -64,6 +72,44 @@ def decoding(target: Engine | Ik, mtp: bool) -> Action:
     return action
 
 
+def deployment_of(engine: Engine) -> Deployment | None:
+    line = engine.host.spec.line
+    return Deployment(engine, line) if line and not engine.attached else None
+
+
+def several_clients(engine: Engine) -> Action:
+    """Four clients generate at once: under the user's launch line, or else on four slots."""
+    deployment = deployment_of(engine)
+    if deployment and deployment.line.generates and not is_large(engine.launch_under(deployment.line).model):
+        server = deployment.server
+    else:  # two servers of a large deployment may not fit side by side
+        server = engine.server_like(slots=_CLIENTS, context=512)
+    generate = partial(server.complete, max_tokens=_length(engine) // 2, **_PLAIN)
+
+    def action() -> object:
+        with ThreadPoolExecutor(_CLIENTS) as clients:
+            return list(clients.map(generate, [f"{index}. {_STORY}" for index in range(_CLIENTS)]))
+
+    return action
+
+
+def drafted_share(target: Engine | Ik) -> float:
+    """How much of some greedy replies came from accepted drafts: under the user's line if it speculates, else MTP."""
+    model = None if target.host.model_under_test else "hybrid"
+    runs: list[Completion] | list[Generation]
+    if isinstance(target, Ik):
+        driver = target.driver(model)
+        runs = [driver.generate(driver.tokenize(prompt), _length(target), {"n_max": 3}) for prompt in _OPENINGS]
+    else:
+        deployment = deployment_of(target)
+        server = deployment.server if deployment and deployment.line.speculates else None
+        server = server or target.server_like(model, speculation="mtp")
+        runs = [server.complete(prompt, _length(target), **_PLAIN) for prompt in _OPENINGS]
+        if target.attached and not any(run.drafts for run in runs):
+            raise Unsupported("the attached server does not speculate")
+    return sum(run.accepted_drafts for run in runs) / sum(run.generated for run in runs)
+
+
 def judging(jev: Jev, questions: int, clients: int = 1) -> Action:
     """Each client asks about a state that the proxy has not seen."""
     proxy, asked, serial = jev.proxy(), dict(list(FIVE_QUESTIONS.items())[:questions]), itertools.count(1000)
@@ -80,6 +126,7 @@ GATED: dict[type, dict[str, Callable[[Any], Action]]] = {
         "eager grammar": partial(generation, grammar="eager"),
         "lazy grammar": partial(generation, grammar="lazy"),
         "MTP": partial(decoding, mtp=True),
+        "four clients": several_clients,
     },
     Jev: {"one question": partial(judging, questions=1), "five questions": partial(judging, questions=5)},
     Ik: {"greedy": partial(decoding, mtp=False), "MTP": partial(decoding, mtp=True)},

@@ -56,6 +56,7 @@ class FailingDevice(ExitStack):
         endpoint.spoiled, deadline = True, time.monotonic() + endpoint.timeout
         while not switch.has_struck and instance.exit_code() is None and time.monotonic() < deadline:
             if instance.is_healthy():
+                switch.require_reach()
                 return True
             time.sleep(0.05)
         self.require_strike(endpoint)

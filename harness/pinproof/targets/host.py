@@ -2,13 +2,15 @@
 
 import os
 import re
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
+from pinproof import platforms
 from pinproof.clients import trial
 from pinproof.clients.endpoint import KEY_VARIABLES, Endpoint
-from pinproof.errors import Unsupported
+from pinproof.errors import CannotVerify, Unsupported
 from pinproof.faults.mutant import Mutant
 from pinproof.faults.mutants import mutant_named
 from pinproof.kinds import LLAMA
@@ -36,6 +38,8 @@ def cpu_features_in(log: str) -> list[str]:
 class Host:
     def __init__(self, spec: Spec) -> None:
         """Raises at once for what is plainly wrong or missing, before any engine is downloaded or built."""
+        if refusal := platforms.refusal():
+            raise CannotVerify(refusal)
         self.spec, self.device = spec, spec.device
         self.mutant = mutant_named(spec.mutant) if spec.mutant else None
         self.access = access.Access(spec.device)
@@ -137,16 +141,19 @@ class Host:
         return self._endpoint(target, self.launcher.start(self._as_started(target, command, model)), command, model)
 
     def serve(self, target: str, command: Command, model: Model) -> Endpoint:
-        started = self._as_started(target, command, model)
+        started, began = self._as_started(target, command, model), time.monotonic()
         try:
             with trial.current().waiting_for_engine():
                 instance = self.launcher.serve(started, target, max(self.timeout(model), 120))
         except StartFailed as failure:
             self.unstarted.append((command, model, failure))
             raise
+        ready_seconds = time.monotonic() - began
         if not self.cpu_features.get(target):
             self.cpu_features[target] = cpu_features_in(instance.log())
-        return self._endpoint(target, instance, command, model)
+        endpoint = self._endpoint(target, instance, command, model)
+        endpoint.ready_seconds = ready_seconds
+        return endpoint
 
     def _endpoint(self, target: str, instance: Instance, command: Command, model: Model) -> Endpoint:
         seconds = self.timeout(model)
@@ -160,8 +167,11 @@ class Host:
     def require_device(self, endpoint: Endpoint) -> Endpoint:
         if endpoint.command and endpoint.command.offloads:
             try:
-                gpu.require_offload(log := endpoint.instance.log(), endpoint.name, self.device)
-                self._devices_used |= dict.fromkeys(gpu.devices_in(log))
+                endpoint.start_log = endpoint.instance.log()
+                gpu.require_offload(
+                    endpoint.start_log, endpoint.name, self.device, gpu.layers_asked(endpoint.command.argv)
+                )
+                self._devices_used |= dict.fromkeys(gpu.devices_in(endpoint.start_log))
             except BaseException:
                 endpoint.remove()
                 raise

@@ -18,7 +18,7 @@ class Client(Protocol):
 C = TypeVar("C", bound=Client)
 
 
-def _is_large(model: Model | None) -> bool:
+def is_large(model: Model | None) -> bool:
     return model is not None and sum(part.stat().st_size for part in with_other_parts(model.path)) >= 1 << 30
 
 
@@ -55,8 +55,8 @@ class Pool:
 
     def make_room_for(self, model: Model) -> None:
         """A user's model may fill most of the memory, so idle servers of a large one go before another starts."""
-        for key, client in list(self._clients.items()) if _is_large(model) else ():
-            if _is_large(client.endpoint.model) and client.endpoint not in self.in_use:
+        for key, client in list(self._clients.items()) if is_large(model) else ():
+            if is_large(client.endpoint.model) and client.endpoint not in self.in_use:
                 self._clients.pop(key).endpoint.remove()
 
     def crash(self) -> Crashed | None:
@@ -78,6 +78,13 @@ class Pool:
         for endpoint in self._private:
             self._remover.submit(endpoint.remove)
         self._private, self.in_use = [], []
+
+    def stop_all(self) -> None:
+        """Returns once every server is gone."""
+        endpoints = [*self._private, *(client.endpoint for client in self._clients.values())]
+        self._clients.clear()
+        self._private, self.in_use = [], []
+        list(self._remover.map(Endpoint.remove, endpoints))
 
     def close(self) -> None:
         self._capacity = 0

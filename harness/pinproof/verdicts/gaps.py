@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from pinproof.kinds import KINDS
 from pinproof.spec.model import YOUR_TRACES
+from pinproof.symptoms import headline
 from pinproof.verdicts.records import CheckResult, Report
 
 _SOMEWHAT_WIDER = 1.5
@@ -44,6 +45,15 @@ def gaps_in(report: Report) -> Iterator[str]:
             is_guest = target in KINDS and KINDS[target].guest_of and target not in asked.targets
             if not is_guest and not any(check.target in (target, *guests) for check in judged):
                 yield f"nothing was verified on {target}"
+
+
+def families_not_verified(report: Report) -> Iterator[str]:
+    """Of NEW alone: an old build that does not know a family is a reason to leave it."""
+    whole = not (report.partial or (report.shard and report.shard.count > 1))
+    for family in report.settings.families if whole else ():
+        mine = [check for check in report.checks if check.family == family and check.promise == "architectures"]
+        if mine and all(check.seen == "unsupported" for check in mine):
+            yield f"you rely on {family}, of which nothing was verified: {headline(mine[0].said)}"
 
 
 def differences_in_method(one: Report, other: Report) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pinproof.devices import CPU
 FORMAT = 1
 OUTCOMES = ("passed", "failed", "known", "unsupported", "error")
 LAUNCH_CHECK = "deployment/test_launch.py::test_line_starts"
+GATE = "gate::"  # how a known failure names a case of the speed gate
 Json = dict[str, Any]
 Outcome = Literal["passed", "failed", "known", "unsupported", "error"]
 
@@ -194,6 +195,7 @@ class Report(Record):
     missing: list[str] = []  # why less was verified than was asked, where the checks do not show it
     warnings: list[str] = []
     seconds: float = 0
+    kept: bool = False  # it was not run now, but read from the cache
 
     @property
     def title(self) -> str:
@@ -214,8 +216,10 @@ class Report(Record):
 
 
 class SpeedCase(Record):
+    """A time or another cost, on NEW over OLD."""
+
     name: str
-    slower: bool = False
+    slower: bool = False  # or worse, whatever the cost
     decided: bool = False
     ratio: float | None = None
     low: float | None = None
@@ -223,3 +227,15 @@ class SpeedCase(Record):
     skipped: str = ""  # why it was not timed
     broken: bool = False  # NEW failed where OLD did not
     unverified: bool = False
+    old: float | None = None  # these three, of a cost that is not timed in pairs
+    new: float | None = None
+    unit: str = ""
+    accepted: str = ""  # the user's reason
+
+    @property
+    def id(self) -> str:
+        return GATE + self.name
+
+    @property
+    def blocks(self) -> bool:
+        return self.broken or (self.slower and not self.accepted)

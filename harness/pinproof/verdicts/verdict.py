@@ -9,7 +9,7 @@ from pinproof.known import KnownFailure
 from pinproof.spec.model import YOUR_MODEL, Scope
 from pinproof.symptoms import Fault, fault_of, nats_of, pattern_of
 from pinproof.verdicts.contrast import BETWEEN_BUILDS, against
-from pinproof.verdicts.gaps import gaps_between, gaps_in
+from pinproof.verdicts.gaps import families_not_verified, gaps_between, gaps_in
 from pinproof.verdicts.records import CheckResult, Report, SpeedCase
 
 
@@ -106,20 +106,31 @@ def decide(new: Report, old: Report | None = None, terms: Terms | None = None) -
         tries = tuple((len(side.failures), len(side.attempts)) for side in (was, check) if side)
         findings.append(replace(found, standing=standing, was=was, relied_on=_is_relied_on(check, scope), tries=tries))
 
-    speed = terms.speed or ()
+    speed = [_under_acceptance(case, new, terms.known) for case in terms.speed or ()]
     only_timed = bool(speed) and not new.checks and not before and not new.partial
     has_old = old and (old.targets or not terms.added)
     reasons = [*terms.gaps, *(() if only_timed else gaps_between(old, new) if old and has_old else gaps_in(new))]
     if old:
         reasons += _gaps_in_findings(findings, terms, only_timed)
+    reasons += families_not_verified(new)
     if findings and not new.shard and not any(each.relied_on for each in findings):
         reasons.append("nothing that you rely on was checked")
     reasons += [f"{case.name} could not be timed: {case.skipped}" for case in speed if case.unverified]
     if terms.speed is not None and all(case.skipped for case in speed):
         reasons.append("the speed gate had no workload that runs on both sides")
-    statuses = {each.status for each in findings} | {FAILED for case in speed if case.slower or case.broken}
+    statuses = {each.status for each in findings} | {FAILED for case in speed if case.blocks}
     status = FAILED if FAILED in statuses else UNVERIFIED if reasons or UNVERIFIED in statuses else HOLDS
-    return Verdict(status, new, old, tuple(findings), tuple(dict.fromkeys(reasons)), terms.speed)
+    return Verdict(status, new, old, tuple(findings), tuple(dict.fromkeys(reasons)), terms.speed and speed)
+
+
+def _under_acceptance(case: SpeedCase, new: Report, known: Sequence[KnownFailure]) -> SpeedCase:
+    """Only the user's own entry accepts a slowdown, and only up to the ratio that it gives."""
+    builds, device = new.builds_of(case.name.partition(" ")[0]), new.settings.device
+    for entry in known if case.slower and case.ratio else ():
+        is_within = entry.own and entry.max_ratio and (case.ratio or 0) <= entry.max_ratio
+        if is_within and any(entry.covers(case.id, build, device) for build in builds):
+            return case.but(accepted=entry.reason)
+    return case
 
 
 def worst(verdicts: Sequence[Verdict]) -> int:
