@@ -45,7 +45,8 @@ def run(values: argparse.Namespace) -> int:
     line = read_line(f"-c 2048 -np 2 --temp 0.5 -md '{probe('draft').path}'") if "deployment" in folders else None
     spec = replace(spec, line=line, known=all_known_failures(None), saves_failures=False)
     say("running the checks with no mutant")
-    baseline = run_check(spread(spec, cores()))
+    narrow = asked.keyword and not (values.full or any(mutant.blunt for mutant in mutants))
+    baseline = run_check(spread(replace(spec, keyword=_near_catchers(mutants)) if narrow else spec, cores()))
     passing = [check for check in baseline.checks if check.outcome == "passed"]
     results = list(_run_all(mutants, passing, spec, values.full))
     caught = {check for result in results if not result.blunt for check in result.caught_by}
@@ -84,6 +85,12 @@ def _selected(spec: Spec) -> list[Mutant]:
     if not mutants:
         raise BadInput("no mutant was selected")
     return mutants
+
+
+def _near_catchers(mutants: list[Mutant]) -> str:
+    """A -k expression that selects at least the checks which should catch these."""
+    names = (pattern.rpartition("::")[2].partition("[")[0] for mutant in mutants for pattern in mutant.catchers)
+    return " or ".join(sorted({max(re.findall(r"\w+", name), key=len, default="test_") for name in names}))
 
 
 def _checks_for(mutant: Mutant, passing: list[CheckResult], full: bool) -> tuple[str, ...]:
