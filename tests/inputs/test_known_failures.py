@@ -70,6 +70,7 @@ def test_each_shipped_pattern_names_a_check():
     listing += pinproof("check", "--list", "--model=probe:hybrid", "--server-args=-np 2", "--runtime=process").split(
         "\n"
     )
+    listing += pinproof("check", "--list", "--device=lavapipe", "--runtime=process").split("\n")
     ids = listing + [each.replace("[llama", "[ik") for each in listing]
     patterns = [pattern for known in all_known_failures(None) for pattern in known.checks]
     assert patterns
