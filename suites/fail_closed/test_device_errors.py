@@ -18,6 +18,7 @@ from pinproof.clients.endpoint import stream_events
 from pinproof.clients.llama import streamed_prediction
 from pinproof.faults.device import DeviceFault
 from pinproof.oracles.instructions import DEVICE_ERROR
+from pinproof.oracles.systemone import distance
 from pinproof.targets.failing import PROBE, FailingDevice
 
 pytestmark = [pytest.mark.gpu, pytest.mark.needs("launch", "probe")]
@@ -25,8 +26,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.needs("launch", "probe")]
 REHEARSAL, PROMPT = "The ferry left a quiet harbour.", "Nobody knew why, or asked then."
 LATER = "It was late, and the nets were"
 TOKENS = {"prompt": 1, "generation": 24}
-LATE = {"type": "noul", "instructions": "Is it late?"}
-QUESTIONS = {"prompt": {"late": LATE}, "jobs": {name: {**LATE, "instructions": f"{name}?"} for name in "abcdef"}}
+WHY = {"type": "noul", "instructions": "Why?"}
+QUESTIONS = {"prompt": {"why": WHY}, "jobs": {name: {**WHY, "instructions": f"{name}?"} for name in "abcdef"}}
 PROXY_DEADLINE = 10
 
 
@@ -136,6 +137,9 @@ def test_proxy_whose_device_fails(jev, failing, moment):
     """The proxy gives an error or dies, by its own deadline if the device hangs, and a restart answers as before."""
     asked = QUESTIONS.get(moment, QUESTIONS["prompt"])
     sound = {state: jev.proxy(PROBE).ask(state, asked) for state in (REHEARSAL, PROMPT, LATER)}
+    stale, due = ([each["noul"] for each in sound[state].answers.values()] for state in (REHEARSAL, PROMPT))
+    gap = max(distance("noul", [stale[-1]], [each]) for each in due)
+    engaged(gap > sound[PROMPT].tolerance, "logits left from the rehearsal would pass for the answer")
     hangs = failing.fault is DeviceFault.HANG and moment != "load"
     deadline = PROXY_DEADLINE + jev.host.uncached_compile_seconds
     proxy = failing.proxy(jev, *(["--device-timeout", str(deadline)] if hangs else []), at_load=moment == "load")
