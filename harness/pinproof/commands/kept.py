@@ -14,6 +14,8 @@ from pinproof.session.facts import content_of, hardware
 from pinproof.spec import Baseline, ReportFiles, Spec
 from pinproof.targets.engine import Engine
 from pinproof.targets.resources import Resources
+from pinproof.traces.replay import launch_line_of
+from pinproof.traces.store import trace_files
 from pinproof.verdicts.records import Report
 from pinproof.verdicts.storage import read_report, report_to_json
 
@@ -33,17 +35,16 @@ def key_of(spec: Spec) -> str | None:
 
 def _question(spec: Spec) -> object:
     """Without what only says where results go, or how a failure is shown."""
-    plain = replace(
-        spec, reports=ReportFiles(), artifacts=None, shrink=False, quiet=False, workers=None, baseline=Baseline()
-    )
-    return replace(plain, rerun=False, folder=Path(), known_file=Path(), pins_file=None), [
-        replace(each, where="") for each in spec.known
-    ]
+    shown = replace(spec, reports=ReportFiles(), artifacts=None, shrink=False, quiet=False, workers=None, rerun=False)
+    anywhere = replace(shown, baseline=Baseline(), folder=Path(), known_file=Path(), pins_file=None)
+    return anywhere, [replace(each, where="") for each in spec.known]
 
 
 def _inputs(run: Resources) -> object:
     spec, host = run.spec, run.host
-    files = [*spec.templates, *(spec.line.files if spec.line else ()), *filter(None, [spec.traces])]
+    traces = trace_files(spec.traces) if spec.traces else []
+    lines = filter(None, [spec.line, *(launch_line_of(path, None) for path in traces)])
+    files = [*spec.templates, *traces, *(path for line in lines for path in line.files)]
     # A manifest holds the checksums of the libraries that come with a build.
     files += [root / MANIFEST for target in run.targets.values() if (root := target.build.root)]
     models = [host.own_model, host.draft_model]
