@@ -246,7 +246,9 @@ def _reasons(findings: list[Finding]) -> list[Entry]:
 
 def speed_text(case: SpeedCase) -> str:
     if case.skipped:
-        return f"{case.name}: {'BROKEN' if case.broken else 'not timed'}: {case.skipped}"
+        return (
+            f"{case.name}: {'BROKEN' if case.broken else 'not measured' if case.unit else 'not timed'}: {case.skipped}"
+        )
     accepted = f", accepted: {case.accepted}" if case.accepted else ""
     if case.unit:
         return f"{case.name}: {case.old:g} -> {case.new:g} {case.unit}{' WORSE' * case.slower}{accepted}"

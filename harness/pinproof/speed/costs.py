@@ -31,7 +31,11 @@ class Cost:
         if before is None or after is None:
             lost = before is not None
             return SpeedCase(
-                name=name, slower=False, skipped=f"{'NEW' if lost else 'OLD'} does not show it", unverified=lost
+                name=name,
+                slower=False,
+                skipped=f"{'NEW' if lost else 'OLD'} does not show it",
+                unverified=lost,
+                unit=self.unit,
             )
         low, high = (after, before) if self.more_is_better else (before, after)
         worse = high > low * self.factor and high - low > self.difference
@@ -74,7 +78,7 @@ def _cases(costs: list[Cost], measure: Callable[[Any, Any], object], old: Target
         try:
             sides = _on_each(measure, old, new)
         except Stopped as stopped:
-            yield from (not_measured(f"{new.name} {cost.name}", stopped) for cost in costs)
+            yield from (not_measured(f"{new.name} {cost.name}", stopped).but(unit=cost.unit) for cost in costs)
             return
         cases = {cost: cost.case(new.name, *sides) for cost in costs}
         costs = [cost for cost, case in cases.items() if case.slower and attempt < _TRIES]
