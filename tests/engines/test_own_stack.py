@@ -41,6 +41,16 @@ def test_recording_replays_and_holds_no_credential(trace):
     assert "recorded with another model" in replay("--model", "probe:hybrid", status=2)
 
 
+@pytest.mark.parametrize("selected", ["test_traces", "test_append_only_runs"])
+def test_lost_cache_is_found_with_the_replay_and_without_it(trace, selected):
+    replay("-k", selected, "--json", "sound.json")
+    output = replay("-k", selected, "--mutant", "server-never-reuses", status=1)
+
+    assert "cache_n is 0, but" in output
+    (reuse,) = (each for each in load("sound.json")["checks"] if "append_only" in each["id"])
+    assert [cached > length // 2 for length, cached in reuse["evidence"]["cache_trace"]] == [True, True]
+
+
 def test_drift_is_found_and_an_update_shows_and_mends_it(trace):
     lines = trace.read_text().splitlines()
     first = json.loads(lines[1])

@@ -66,6 +66,7 @@ class Replay:
     makes_greedy: bool = False  # whether it sends the greedy forms of sampled requests, in place of the requests
     on_old: Json | None = None  # the greedy forms that OLD gave
     greedy: Json = field(default_factory=dict)  # those of this build, by place
+    reused: dict[str, int] = field(default_factory=dict)  # prompt tokens that came from the cache, by file and line
     drifts: list[tuple[str, Drift]] = field(default_factory=list)
     counts: dict[str, int] = field(
         default_factory=lambda: dict.fromkeys(("replayed", "compared", "sampled", "ties"), 0)
@@ -133,6 +134,8 @@ class Replay:
             raise _Drifted(Drift("the reply has the wrong shape", f"{error!r} in {reply.body[:120]!r}")) from None
         if now.keys() != was.keys() and not any(said.error for said in (*now.values(), *was.values())):
             raise _Drifted(Drift("there is another number of replies", f"{len(now)}, not {len(was)}"))
+        if len(now) == 1 and (cached := next(iter(now.values())).cached) is not None:
+            self.reused[old.where] = cached
         return {index: now.get(index, Said()) for index in was}, response
 
     def _compare(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pinproof.clients import trial
 from pinproof.clients.endpoint import Endpoint, reading
@@ -26,6 +27,8 @@ from pinproof.traces.store import CHAT, COMPLETION, SYSTEMONE, Json, Recorded, r
 _FINGERPRINT = ("n_vocab", "n_embd", "n_ctx_train", "n_params", "size")
 _MAX_PLOTTED = 200
 _BRIEF: Json = {"stream": False, "stream_options": None, "response_fields": []}  # so that the counts are in the reply
+# What each server's replay has shown of its cache: on a real model, to send a trace again doubles the time.
+_reused_in_replay = WeakKeyDictionary[LlamaServer, dict[str, int]]()
 
 
 def model_fingerprint(endpoint: Endpoint) -> Json | None:
@@ -132,7 +135,7 @@ def _overflowed(exchange: Recorded) -> bool:
 def assert_generations_replay(server: LlamaServer, path: Path) -> Json:
     """Greedy replies must say the same, and sampled ones be of sound structure."""
     exchanges = (each for each in read_exchanges(path) if each.path != SYSTEMONE and not _overflowed(each))
-    return _replayed(Replay(server), exchanges, path)
+    return _replayed(Replay(server, reused=_reused_in_replay.setdefault(server, {})), exchanges, path)
 
 
 def has_sampled(path: Path) -> bool:
@@ -231,12 +234,14 @@ def assert_runs_reuse_the_cache(server: LlamaServer, path: Path) -> list[list[in
         if not grew or not after or second.request.get("cache_prompt") is False:
             continue
         with _at(second):
-            if sent is not first:
-                trial.current().exchanges.clear()
-                _same_status(first, send(server.endpoint, first, **_BRIEF))
-            _same_status(second, new := send(server.endpoint, sent := second, **_BRIEF))
-            with reading(new.response):
-                cached = read_reply(new.path, new.response).cached
+            cached = _reused_in_replay.get(server, {}).get(second.where)
+            if cached is None or cached < shared:  # other requests may have come between the two
+                if sent is not first:
+                    trial.current().exchanges.clear()
+                    _same_status(first, send(server.endpoint, first, **_BRIEF))
+                _same_status(second, new := send(server.endpoint, sent := second, **_BRIEF))
+                with reading(new.response):
+                    cached = read_reply(new.path, new.response).cached
             if len(plotted) < _MAX_PLOTTED:
                 plotted.append([len(after), cached or 0])
             if cached is None or cached < shared:
