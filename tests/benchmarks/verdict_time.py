@@ -1,5 +1,6 @@
 """The five promises on one pin: against upstream's way of testing, and against the time inside the engines."""
 
+import os
 import re
 import sys
 
@@ -21,12 +22,13 @@ def main(runtime="docker"):
     options = ["--llama=9222", PROMISES, f"--runtime={runtime}"]
     timed_check(*options, "-k", "test_golden")  # warms the cache
     ours, wall, peak = timed_check(*options)
+    cores = len(os.sched_getaffinity(0))
     inside = sum(check["engine_seconds"] for check in ours["checks"])
     print(f"five promises ({runtime}): {len(ours['checks'])} checks in {wall:.1f} s, exit {ours['exit_status']}")
-    print(f"wall time over time inside the engines: {wall / inside:.2f}")
+    print(f"the share of {cores} workers' time that is spent inside the engines: {inside / wall / cores:.2f}")
     print(f"harness memory: {peak:.0f} MB", flush=True)
 
-    theirs, their_wall, _ = timed_check(*options, f"--model={SMOLLM}", "--fresh-servers")
+    theirs, their_wall, _ = timed_check(*options, f"--model={SMOLLM}", "--models=own", "--fresh-servers")
     fast, slow = seconds_by_case(ours), seconds_by_case(theirs)
     shared = fast.keys() & slow.keys()
     print(f"upstream's way: {len(slow)} checks reached a verdict in {their_wall:.0f} s, exit {theirs['exit_status']}")
