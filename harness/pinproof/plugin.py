@@ -16,6 +16,7 @@ from pinproof.session.reporter import Reporter
 from pinproof.session.runner import RUNNER, Runner
 from pinproof.spec import Spec, options
 from pinproof.spec.resolve import resolve
+from pinproof.tuning import tune_process
 
 pytest_plugins = ["pinproof.session.fixtures"]
 
@@ -46,6 +47,8 @@ def _source_of_spec(config: pytest.Config) -> tuple[Callable[[], Spec], bool]:
     """And whether `pinproof` itself started this run, in which case it has handed the spec over as a plugin."""
     if sent := getattr(config, "workerinput", {}).get("pinproof"):
         spec, standalone = pickle.loads(sent)
+        if standalone:
+            tune_process()
         return lambda: spec, standalone
     for plugin in config.invocation_params.plugins or ():
         if isinstance(given := getattr(plugin, "pinproof_spec", None), Spec):

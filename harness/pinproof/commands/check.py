@@ -17,6 +17,8 @@ from pinproof.spec import Spec
 from pinproof.spec.options import Options
 from pinproof.spec.resolve import resolve
 
+_SLOW_TO_LOAD = ("architectures", "chat")  # none of their checks counts under another folder
+
 
 class _Handover:
     """Gives pytest the spec. Keeps the run's config, and whether pytest itself broke."""
@@ -45,10 +47,17 @@ def _shipped_files(spec: Spec) -> list[Path]:
     return list(named) if named and all(path.is_file() for path in named) else [resources.SUITES]
 
 
+def _unasked_folders(spec: Spec) -> list[Path]:
+    """Loading these takes longer than loading the rest. A user's list is held to the id of every check."""
+    narrowed = spec.only and not any(entry.own for entry in spec.known)
+    return [resources.SUITES / name for name in _SLOW_TO_LOAD if narrowed and name not in spec.only]
+
+
 def check(spec: Spec, list_only: bool = False) -> int:
     plugins = ["pinproof.plugin", "syrupy", "no:cacheprovider", *(["xdist.plugin"] if spec.workers else [])]
     plugins += ["pytest_benchmark.plugin"] if "bench" in spec.only else []
     arguments = [str(path) for path in (*_shipped_files(spec), *spec.checks)]
+    arguments += [f"--ignore={folder}" for folder in _unasked_folders(spec)]
     # Of the user's own pytest set-up, only the conftest.py files of their checks apply.
     arguments += ["-c", os.devnull, f"--rootdir={resources.ROOT}", "--import-mode=importlib"]
     arguments += [f"--confcutdir={spec.folder}"] if spec.checks else ["--noconftest"]

@@ -11,6 +11,7 @@ from pinproof.errors import UNVERIFIED, PinproofError
 from pinproof.progress import never_silent
 from pinproof.report.text import printable
 from pinproof.signals import interrupt_on_termination
+from pinproof.tuning import tune_process
 
 
 def showing_progress() -> AbstractContextManager[None]:
@@ -26,8 +27,7 @@ def guarded(command: Callable[[], int]) -> int:
     """The command's exit status. Whatever ends it early is told in a line, and is never a success."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # an engine's text may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    # The reference model's matrices are tiny; BLAS threads would only take cores from the engines.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     try:
         interrupt_on_termination()
         return int(command())

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,13 +75,20 @@ class Check:
     trace: Path | None = None
 
 
+@cache
+def _resolved(path: Path) -> Path:
+    """Thousands of cases come from a few dozen files, whose paths pytest has made absolute."""
+    return path.resolve()
+
+
 def is_users(path: Path, spec: Spec) -> bool:
     """Whether --checks names this file."""
-    return any(path.resolve().is_relative_to(each.resolve()) for each in spec.checks)
+    return any(_resolved(path).is_relative_to(each.resolve()) for each in spec.checks)
 
 
+@cache
 def _is_shipped(path: Path) -> bool:
-    return path.resolve().is_relative_to(files.SUITES)
+    return _resolved(path).is_relative_to(files.SUITES)
 
 
 def _needs(node: pytest.Item, fixtures: list[str]) -> tuple[str, ...]:
@@ -126,7 +134,7 @@ def describe(item: pytest.Item, spec: Spec) -> Check | None:
     params = getattr(getattr(item, "callspec", None), "params", {})
     if not isinstance(case := params.get(TARGET_FIXTURE), Case):
         return None
-    path, fixtures, trace = item.path.resolve(), getattr(item, "fixturenames", []), params.get("trace_file")
+    path, fixtures, trace = _resolved(item.path), getattr(item, "fixturenames", []), params.get("trace_file")
     if _is_shipped(path):
         file = path.relative_to(files.SUITES)
     else:
