@@ -1,11 +1,14 @@
 """The servers of tiny models share a container, and each still has its own log, death and removal."""
 
-from contextlib import ExitStack
+from argparse import Namespace
+from contextlib import ExitStack, closing
 
 import pytest
 
+from pinproof.architectures.serving import serve
 from pinproof.architectures.spec import spec_named
 from pinproof.architectures.tiny import tiny_model
+from pinproof.commands.runs import stage_for
 from pinproof.pins.cache import cache_root
 from pinproof.reaper import RUN_ID, RUN_LABEL
 from pinproof.runtime import shared
@@ -18,7 +21,7 @@ def start(build):
     launcher = Launcher("docker")
     with ExitStack() as stack:
 
-        def serve(name, *flags):
+        def start_one(name, *flags):
             path = tiny_model(spec_named(name)).path
             argv = (str(build.server), "-m", str(path), "--host", HOST, "--port", PORT, "-t", "1", "-c", "256", *flags)
             command = Command(argv, (*build.mounts, path), build.libraries, among=cache_root() / "models")
@@ -26,7 +29,7 @@ def start(build):
             stack.callback(instance.remove)
             return instance
 
-        yield serve
+        yield start_one
 
 
 @pytest.fixture
@@ -62,3 +65,14 @@ def test_full_container_is_followed_by_another_and_its_end_is_a_death(start, our
     docker_client.api.kill(container["Id"])
 
     assert (first.wait_for_exit(30), second.exit_code()) == (137, None)
+
+
+def test_families_of_a_run_share_one_container_with_a_memory_limit(ours, docker_client):
+    stage = stage_for(Namespace(), llama="9222", runtime="docker")
+    with closing(stage.context):
+        for name in ("llama", "qwen3", "gemma3"):
+            serve(stage.targets["llama"], spec_named(name))
+
+        (container,) = ours()
+        assert docker_client.api.inspect_container(container["Id"])["HostConfig"]["Memory"] == 12 << 30
+    assert not ours()

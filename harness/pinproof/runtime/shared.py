@@ -32,11 +32,11 @@ class SharedContainers:
     def start(self, command: Command) -> Instance | None:
         """None for a command that needs a container of its own."""
         on_a_device = command.gpus is not None or command.device_files != DeviceFiles()
-        plain = not (self._engine.remote or command.image or command.port or command.memory_bytes or on_a_device)
+        plain = not (self._engine.remote or command.image or command.port or on_a_device)
         if not (command.among and plain and _SHELL.exists()) or host_libraries(_SHELL, (), ()):
             return None
         mounts = (*(path for path in command.mounts if not path.is_relative_to(command.among)), command.among)
-        key = (command.argv[0], mounts, command.libraries, *command.environment.items())
+        key = (command.argv[0], mounts, command.libraries, command.memory_bytes, *command.environment.items())
         if (shell := self._open.get(key)) is None or (seat := shell.take_seat()) is None:
             shell = self._open[key] = _Shell(self._engine, replace(command, mounts=mounts))
             seat = shell.take_seat()
