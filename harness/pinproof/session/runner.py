@@ -132,6 +132,8 @@ class Runner:
         items[:] = kept
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self.standalone:  # nobody reads pytest's tracebacks from here on, and they are slow to make
+            self.config.option.tbstyle = "no"
         if not self.config.option.collectonly:
             checks = [item.stash[CHECK] for item in session.items if CHECK in item.stash]
             for name in dict.fromkeys(check.target for check in checks if self._may_apply(check)):
