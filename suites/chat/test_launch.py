@@ -80,7 +80,7 @@ def flags_of(fields):
 def test_sampler_setting_at_launch(engine, setting):
     """On /completion and in a chat, the flag gives the text that the field gives."""
     plain = engine.server("attention", flags=CHATML)
-    flagged = engine.server("attention", flags=(*CHATML, *flags_of(BASE | setting)), private=True)
+    flagged = engine.server("attention", flags=(*CHATML, *flags_of(BASE | setting)))
 
     def texts(server, fields):
         fields = {"cache_prompt": False, **fields}

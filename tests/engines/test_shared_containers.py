@@ -1,4 +1,4 @@
-"""The servers of tiny models share a container, and each still has its own log, death and removal."""
+"""The servers of probes share a container, and each still has its own log, death and removal."""
 
 from argparse import Namespace
 from contextlib import ExitStack, closing

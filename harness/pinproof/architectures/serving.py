@@ -16,7 +16,6 @@ from pinproof.clients.llama import Completion, LlamaServer, read_completion
 from pinproof.errors import Crashed, Unsupported, Violation
 from pinproof.models import vocabulary
 from pinproof.models.probes import Model
-from pinproof.pins.cache import cache_root
 from pinproof.runtime.instance import StartFailed
 from pinproof.targets.engine import Engine
 from pinproof.targets.subjects import Ik
@@ -87,8 +86,7 @@ def serve(engine: Engine, spec: Spec, model: Model | None = None, batch: int | N
     """With no `options`, in exact arithmetic: an F32 cache and no flash attention."""
     exact, model = not options, model or tiny_model(spec)
     flags = (*(_F32_CACHE if exact else ()), *(_EMBEDDINGS if spec.serves == "embeddings" else ()))
-    among = None if engine.host.spec.fresh_servers else cache_root() / "models"
-    options = {"flash_attention": False, "among": among} | options
+    options = {"flash_attention": False} | options
     try:
         server = engine.server(model, context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
     except Crashed as failure:

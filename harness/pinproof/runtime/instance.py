@@ -42,7 +42,7 @@ class Command:
     device_files: DeviceFiles = DeviceFiles()
     offloads: bool = False  # its log must show weights on the device
     memory_bytes: int = 0  # a container's limit, if it has one
-    among: Path | None = None  # a folder of tiny models, whose servers may share a container
+    among: Path | None = None  # a folder of probes, whose servers may share a container
 
     def filled_in(self, host: str, port: int, scratch: str) -> list[str]:
         values = {HOST: host, PORT: str(port), SCRATCH: scratch.rstrip("/") + "/"}

@@ -1,4 +1,4 @@
-"""Many short-lived servers in one container, which costs several times as much to start as a tiny model does.
+"""Many short-lived servers in one container, which costs several times as much to start as a probe does.
 
 The container runs the host's /bin/sh, which reads commands from us. The image has no other program, so only the
 shell's built-ins are used.
@@ -22,6 +22,7 @@ from pinproof.runtime.libraries import host_libraries
 
 _SHELL = Path("/bin/sh")
 _SEATS = 24  # each is used once, as old builds cannot bind a port that was in use a moment ago
+_FIRST_SEATS = 6  # Docker takes time over each published port, which a narrow run would waste
 
 
 class SharedContainers:
@@ -38,7 +39,8 @@ class SharedContainers:
         mounts = (*(path for path in command.mounts if not path.is_relative_to(command.among)), command.among)
         key = (command.argv[0], mounts, command.libraries, command.memory_bytes, *command.environment.items())
         if (shell := self._open.get(key)) is None or (seat := shell.take_seat()) is None:
-            shell = self._open[key] = _Shell(self._engine, replace(command, mounts=mounts))
+            seats = _SEATS if shell else min(_FIRST_SEATS, _SEATS)
+            shell = self._open[key] = _Shell(self._engine, replace(command, mounts=mounts), seats)
             seat = shell.take_seat()
         assert seat is not None
         return _Guest(shell, seat, command)
@@ -49,14 +51,14 @@ def _scratch(seat: int) -> str:
 
 
 class _Shell:
-    def __init__(self, engine: DockerEngine, command: Command) -> None:
-        ports = [f"{INNER_PORT + seat}/tcp" for seat in range(_SEATS)]
+    def __init__(self, engine: DockerEngine, command: Command, seats: int) -> None:
+        ports = [f"{INNER_PORT + seat}/tcp" for seat in range(seats)]
         self._container = engine.start(
             replace(command, mounts=(*command.mounts, _SHELL.resolve())),
             command=[str(_SHELL.resolve()), "-s"],
             stdin_open=True,
             ports=dict.fromkeys(ports, ("127.0.0.1", None)),
-            tmpfs=dict.fromkeys(map(_scratch, range(_SEATS)), "mode=1777"),
+            tmpfs=dict.fromkeys(map(_scratch, range(seats)), "mode=1777"),
         )
         self._lock, self._taken, self._seated = threading.RLock(), 0, set[int]()
         self.ended = False
@@ -74,7 +76,7 @@ class _Shell:
 
     def take_seat(self) -> int | None:
         with self._lock:
-            if self.ended or self._taken == _SEATS:
+            if self.ended or self._taken == len(self.urls):
                 return None
             self._seated.add(seat := self._taken)
             self._taken += 1

@@ -14,6 +14,7 @@ from pinproof.errors import CannotVerify, Crashed, Refused, Unsupported, Violati
 from pinproof.models.own import own_model
 from pinproof.models.probes import Model, probe, probe_named_by, trunk_in_place_of
 from pinproof.models.writer import DECISION_TYPE, UNKNOWN_DECISION_TYPE
+from pinproof.pins.cache import cache_root
 from pinproof.runtime.instance import HOST, PORT, SCRATCH, Command, StartFailed
 from pinproof.spec.line import LaunchLine
 from pinproof.targets import tolerance
@@ -31,7 +32,8 @@ class Engine(Target):
         if self.attached:
             name = model.name if isinstance(model, Model) else model
             return self._attached(name, private or any(value is not None for value in options.values()))
-        return self._shared(self._launch(model, options), private)
+        launch = self._launch(model, options)
+        return self._shared(launch if private else self._among_probes(launch), private)
 
     def server_like(self, model: str | None = None, **options: Any) -> LlamaServer:
         """The same, or else the attached server as it was started."""
@@ -120,6 +122,12 @@ class Engine(Target):
 
     def _shared(self, launch: Launch, private: bool = False) -> LlamaServer:
         return self.host.pool.get((self, launch), lambda: self._client(launch), private)
+
+    def _among_probes(self, launch: Launch) -> Launch:
+        """A container takes several times as long to start as a probe does."""
+        folder = cache_root() / "models"
+        shares = launch.model.is_probe and all(path.is_relative_to(folder) for path in launch.mounts)
+        return replace(launch, among=folder) if shares and not self.host.spec.fresh_servers else launch
 
     def _launch(self, model: str | Model | None, options: dict[str, Any]) -> Launch:
         launch = Launch(model if isinstance(model, Model) else self.host.model(model), **options).located()

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinproof.models.probes import Model
@@ -40,7 +40,7 @@ class Launch:
     gpu_layers: int | None = None  # None offloads them all
     variables: tuple[tuple[str, str | None], ...] = ()  # of its environment; None takes one away
     line: LaunchLine | None = None  # a user's, in place of all the options above
-    among: Path | None = None  # a folder of tiny models, whose servers may share a container
+    among: Path | None = field(default=None, compare=False)  # a folder of probes, whose servers may share a container
 
     def located(self) -> "Launch":
         """With absolute paths in its flags: a server does not start in the caller's folder."""
