@@ -27,7 +27,7 @@ def test_replies_are_as_recorded_on_old_when_made_greedy(replayer, trace_file, e
 @pytest.mark.needs("recorded-prompts")
 @pytest.mark.promise("cache")
 def test_append_only_runs_reuse_the_cache(replayer, trace_file, evidence):
-    """Where a recorded prompt extends the one before, their common tokens are not evaluated again."""
+    """Where a recorded prompt extends an earlier one, their common tokens are not evaluated again."""
     evidence["cache_trace"] = replay.assert_runs_reuse_the_cache(replayer, trace_file)
 
 

@@ -1,5 +1,6 @@
 """A user's own model, grammar, client and traffic."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -49,6 +50,25 @@ def test_lost_cache_is_found_with_the_replay_and_without_it(trace, selected):
     assert "cache_n is 0, but" in output
     (reuse,) = (each for each in load("sound.json")["checks"] if "append_only" in each["id"])
     assert [cached > length // 2 for length, cached in reuse["evidence"]["cache_trace"]] == [True, True]
+
+
+@pytest.mark.parametrize("route", ["completions", "chat/completions", "messages", "responses"])
+def test_lost_cache_is_found_on_each_route_when_conversations_take_turns(wrapped, route):
+    with running("record", *ENGINE, "--server-args", "-c 4096 -np 2 --chat-template chatml") as (_, url):
+        for count, name in itertools.product((1, 3), ("Ann", "Bob")):
+            turns = [{"role": ("user", "assistant")[at % 2], "content": f"{name} rows. " * 9} for at in range(count)]
+            body = {
+                "completions": {"prompt": "".join(turn["content"] for turn in turns)},
+                "responses": {"input": [turn | {"type": "message"} for turn in turns]},
+            }.get(route, {"messages": turns})
+            limits = {"max_tokens": 1, "max_output_tokens": 1, "temperature": 0, "logit_bias": [[65, 100]]}
+            httpx.post(f"{url}/v1/{route}", json=body | limits, timeout=120).raise_for_status()
+    options = ["check", *PROCESS, "--traces", "traces", "-k", "test_append_only_runs"]
+
+    pinproof(*options, "--llama", 9222, "--json", "sound.json")
+
+    assert len(load("sound.json")["checks"][0]["evidence"]["cache_trace"]) == 2
+    assert "cache_n is 0, but" in pinproof(*options, "--llama", wrapped("no-cache"), status=1)
 
 
 def test_drift_is_found_and_an_update_shows_and_mends_it(trace):

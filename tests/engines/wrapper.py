@@ -59,11 +59,11 @@ def off_by(batched, cached):
     return on_replies(edit)
 
 
-def leaking(kibibytes):
+def leaking(kibibytes, route=""):
     lost = []
 
     def middleware(request, onward):
-        lost.append(os.urandom(kibibytes << 10))
+        lost.append(os.urandom(kibibytes << 10) if request.path.endswith(route) else b"")
         return onward(request)
 
     return lambda: middleware
@@ -99,6 +99,8 @@ FAULTS = {
     "as-the-user": on_replies(as_the_user),
     "other-rope": ignoring(),
     "leaks": leaking(32),
+    "leaks-in-chats": leaking(64, "/chat/completions"),
+    "no-cache": ignoring(),
     "noisy": off_by(0.6, 1.5),
     "slightly-noisy": off_by(0.07, 0.2),
 }
@@ -114,6 +116,7 @@ if __name__ == "__main__":
     if "--port" not in words:
         os.execv(real, [real, *words])
     words += ["--rope-freq-base", "50"] if fault == "other-rope" else []
+    words += ["--no-cache-prompt"] if fault == "no-cache" else []
     at = words.index("--port") + 1
     port, words[at] = int(words[at]), str(free_port())
     middleware, onward = FAULTS[fault](), partial(forward, f"http://127.0.0.1:{words[at]}")

@@ -12,7 +12,7 @@ from pinproof.models.probes import Model
 from pinproof.spec import Spec
 from pinproof.targets.base import Target
 from pinproof.targets.engine import Engine
-from pinproof.traces import store
+from pinproof.traces import appends, store
 
 _routes_in = cache(store.routes_in)
 
@@ -69,7 +69,7 @@ NEEDS: dict[str, tuple[Callable[[Situation], object], str]] = {
         lambda now: now.records(*set(store.ROUTES) - {store.SYSTEMONE}),
         "{trace} holds no exchange of llama-server",
     ),
-    "recorded-prompts": (lambda now: now.records(store.COMPLETION, store.CHAT), "{trace} holds no append-only run"),
+    "recorded-prompts": (lambda now: now.records(*appends.ROUTES), "{trace} holds no append-only run"),
     "recorded-judgements": (lambda now: now.records(store.SYSTEMONE), "{trace} holds no /v1/systemone exchange"),
 }
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,15 +13,16 @@ from pinproof.clients.endpoint import Endpoint, reading
 from pinproof.clients.llama import LlamaServer
 from pinproof.errors import BadInput, Inconclusive, Unsupported, Violation
 from pinproof.oracles import systemone
-from pinproof.oracles.prediction import FREE_TIES, common_prefix
+from pinproof.oracles.prediction import FREE_TIES
 from pinproof.spec.line import LaunchLine, read_line
 from pinproof.symptoms import tagged
 from pinproof.targets.engine import Engine
+from pinproof.traces.appends import appends_in
 from pinproof.traces.drift import Drift
 from pinproof.traces.events import parse_body
 from pinproof.traces.generations import Replay, is_sampled, recorded_choices
 from pinproof.traces.replies import read_reply
-from pinproof.traces.store import CHAT, COMPLETION, SYSTEMONE, Json, Recorded, read_exchanges, read_header
+from pinproof.traces.store import SYSTEMONE, Json, Recorded, read_exchanges, read_header
 
 _FINGERPRINT = ("n_vocab", "n_embd", "n_ctx_train", "n_params", "size")
 _MAX_PLOTTED = 200
@@ -209,30 +209,12 @@ def _compare_judgement(was: Json, now: Json, tolerance: float) -> None:
             raise Violation(f"question {name!r} gets {got}, but {expected} was recorded: {gap:.3f} nats apart")
 
 
-def _prompt_tokens(server: LlamaServer, exchange: Recorded) -> list[int] | None:
-    prompt = exchange.request.get("prompt")
-    if exchange.path == CHAT:
-        reply = server.endpoint.send("POST", "/apply-template", exchange.request)
-        prompt = reply.json().get("prompt") if reply.status == 200 else None
-    if isinstance(prompt, str):
-        return server.tokenize(prompt, start=True)
-    return prompt if isinstance(prompt, list) and all(type(token) is int for token in prompt) else None
-
-
 def assert_runs_reuse_the_cache(server: LlamaServer, path: Path) -> list[list[int]]:
-    """Where a prompt is the one before with more added, but for a closing cue, their common tokens must be reused."""
-    usable = (
-        (exchange, _prompt_tokens(server, exchange))
-        for exchange in read_exchanges(path)
-        if exchange.path in (COMPLETION, CHAT) and exchange.status == 200
-    )
+    """Where a prompt is an earlier one with more added, but for a closing cue, their common tokens must be reused."""
     plotted: list[list[int]] = []
     sent: Recorded | None = None
-    for (first, before), (second, after) in pairwise(usable):
-        shared = common_prefix(before, after) if before and after else 0
-        grew = before and after and len(after) > len(before) and shared > len(before) // 2
-        if not grew or not after or second.request.get("cache_prompt") is False:
-            continue
+    for append in appends_in(server, path):
+        first, second, shared = append.first, append.second, append.shared
         with _at(second):
             cached = _reused_in_replay.get(server, {}).get(second.where)
             if cached is None or cached < shared:  # other requests may have come between the two
@@ -243,10 +225,10 @@ def assert_runs_reuse_the_cache(server: LlamaServer, path: Path) -> list[list[in
                 with reading(new.response):
                     cached = read_reply(new.path, new.response).cached
             if len(plotted) < _MAX_PLOTTED:
-                plotted.append([len(after), cached or 0])
+                plotted.append([append.length, cached or 0])
             if cached is None or cached < shared:
                 raise Violation(
-                    f"cache_n is {cached}, but {shared} of {len(after)} prompt tokens were already in the cache"
+                    f"cache_n is {cached}, but {shared} of {append.length} prompt tokens were already in the cache"
                 )
     if not plotted:
         raise Unsupported(f"{path.name} holds no append-only run")

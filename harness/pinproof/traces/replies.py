@@ -66,7 +66,9 @@ def _responses(choices: Choices, event: Json) -> None:
         said.text += event["delta"]
     elif kind in ("response.completed", "response.incomplete") or not kind:
         whole, streamed = event["response"] if kind else event, said.text
-        choices[0] = said = Said(stop=whole["status"], prompt_tokens=(whole.get("usage") or {}).get("input_tokens"))
+        usage = whole.get("usage") or {}
+        choices[0] = said = Said(stop=whole["status"], prompt_tokens=usage.get("input_tokens"))
+        said.cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
         for item in whole["output"]:
             text = "".join(part.get("text") or "" for part in item.get("content") or ())
             if item["type"] == "function_call":
@@ -87,7 +89,8 @@ def _messages(choices: Choices, event: Json) -> None:
             said.add_to_call(len(said.tool_calls) - 1, None, block["partial_json"])
     said.stop = event.get("stop_reason") or delta.get("stop_reason") or said.stop
     if "input_tokens" in (usage := (event.get("message") or event).get("usage") or {}):
-        said.prompt_tokens = usage["input_tokens"] + (usage.get("cache_read_input_tokens") or 0)
+        said.cached = usage.get("cache_read_input_tokens")
+        said.prompt_tokens = usage["input_tokens"] + (said.cached or 0)
 
 
 def _embeddings(choices: Choices, event: Json) -> None:
