@@ -4,6 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import assert_reused, assert_same_prediction, given, prose, steps_of
+from pinproof.clients.llama import read_completion
 from pinproof.oracles.prediction import common_prefix
 
 GOLDEN_TURNS = ["The ferry left. ", "Was it luck? ", "Nobody knew. "]
@@ -58,6 +59,20 @@ def test_cache_prompt_false_reuses_nothing(engine, model, fresh_text):
     cold = server.complete(longer + warm.tokens + server.tokenize(" too"), 1, cache_prompt=False)
 
     assert_reused(cold, at_least=0, at_most=0)
+
+
+@pytest.mark.needs("launch")
+@pytest.mark.models("attention")
+def test_cache_is_on_by_default(engine, model, fresh_text):
+    """A request that says nothing of `cache_prompt`, as most clients' do, reuses the cache."""
+    server = engine.server(model)
+    prompt = server.tokenize(fresh_text() + "The harbour was quiet", start=True)
+    request = server.request(prompt + server.complete(prompt, 1).tokens + server.tokenize(" that morning"), 1)
+    del request["cache_prompt"]
+
+    warm = read_completion(server.translated(server.endpoint.post("/completion", request)))
+
+    assert_reused(warm, at_least=len(prompt), at_most=len(prompt) + 1)
 
 
 @pytest.mark.needs("probe")

@@ -140,6 +140,12 @@ MUTANTS = [
         },
     ),
     _server(
+        "server-caches-only-when-asked",
+        "cache",
+        lambda body, send, _: send({"cache_prompt": False} | body),
+        {"*::test_cache_is_on_by_default*": "cache_n is 0"},
+    ),
+    _server(
         "server-ignores-cache-prompt-false",
         "cache",
         _forcing(cache_prompt=True),
