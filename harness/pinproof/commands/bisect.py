@@ -15,7 +15,7 @@ from pinproof.commands.runs import run_check, target_of
 from pinproof.devices import CPU
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.files import write_json
-from pinproof.pins.cache import cache_root, digest
+from pinproof.pins.cache import cache_root, digest, stamp_of
 from pinproof.pins.install import published_numbers
 from pinproof.pins.pin import NUMBERED, Pin, parse_pin
 from pinproof.pins.source import commit_of, git
@@ -86,7 +86,7 @@ def inputs_of(spec: Spec) -> list[object]:
         for name in (spec.model, spec.draft_model, spec.line and spec.line.model)
         if name
     ]
-    stamps = [(status.st_size, status.st_mtime_ns) for status in (each.stat() for each in models if each.is_file())]
+    stamps = [stamp_of(each) for each in models if each.is_file()]
     return [replace(spec, reports=ReportFiles()), *(content_of(path) for path in files if path.exists()), stamps]
 
 

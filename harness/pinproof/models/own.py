@@ -13,7 +13,7 @@ from pinproof.models.probes import Model, probe
 from pinproof.models.shards import whole_header
 from pinproof.models.twin import twin_of
 from pinproof.pins.build import Build
-from pinproof.pins.cache import cached, digest, sha256_of
+from pinproof.pins.cache import cached, digest, sha256_of, stamp_of
 from pinproof.pins.install import install
 from pinproof.pins.pin import Pin, parse_pin
 from pinproof.spec.split import unsplit
@@ -32,8 +32,7 @@ def own_model(spec: str, shaper: Pin | None = None) -> Model:
         path = from_hub(spec) if spec.startswith("hf:") else user_path(spec)
     metadata = read_metadata(path)
     architecture = str(metadata.get("general.architecture", ""))
-    status = path.stat()
-    key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns)[:16]
+    key = digest(str(path.resolve()), stamp_of(path))[:16]
     checksum = cached(f"checksums/{key}", lambda folder: {"sha256": sha256_of(path)}).facts["sha256"]
     keeps_state = any(part in key for key in metadata for part in (".ssm.", ".wkv.", ".shortconv.", "sliding_window"))
     return Model(

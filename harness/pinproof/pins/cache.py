@@ -35,6 +35,12 @@ def cache_root() -> Path:
     return user_path(os.environ.get("PINPROOF_CACHE") or platformdirs.user_cache_dir("pinproof"))
 
 
+def stamp_of(path: Path) -> tuple[int, int, int]:
+    """It changes with a file's content. `cp -p` and rsync restore the time of modification, but not that of change."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
