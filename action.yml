@@ -50,7 +50,7 @@ runs:
       run: |
         [ -n "$BASE" ] || { echo "pinproof: this is no pull request, so give the action a base" >&2; exit 2; }
         git cat-file -e "$BASE^{commit}" 2>/dev/null || { git fetch --no-tags --depth=1 origin "$BASE"; BASE=FETCH_HEAD; }
-        words=$(xargs -r printf '%s\n' <<< "$ARGUMENTS")
+        words=$(xargs -r printf '%s\n' <<< "$ARGUMENTS") || { echo "pinproof: a quote in arguments is not closed" >&2; exit 2; }
         more=()
         [ -z "$words" ] || mapfile -t more <<< "$words"
         report="$RUNNER_TEMP/pinproof-report"
