@@ -1,5 +1,6 @@
 """The gate's costs on real servers, and OLD's kept results."""
 
+import os
 import shutil
 
 from pinproof.models.probes import probe
@@ -16,6 +17,18 @@ def test_leak_is_found_and_can_be_accepted(wrapped):
     assert "WORSE" in pinproof("diff", *options, status=1)
     assert "llama memory growth" in worse("diff.json")
     assert "accepted: we restart hourly" in pinproof("diff", *options, "--accept", "we restart hourly")
+
+
+def test_leak_in_chats_alone_is_found(wrapped):
+    pinproof("diff", wrapped("none"), wrapped("leaks-in-chats"), *PROCESS, "--only", "bench", "-k", "growth", status=1)
+
+
+def test_what_a_pin_cannot_show_is_no_regression_and_no_evidence(wrapped):
+    options = ["--only", "bench", "-k", "jev or draft"]
+
+    output = pinproof("diff", 9222, wrapped("none"), *options, status=3)
+
+    assert "no case of the gate with 'jev' in its name was measured" in output and "'draft'" not in output
 
 
 def test_memory_is_seen_in_containers():
@@ -36,5 +49,7 @@ def test_old_is_kept_until_an_input_changes(tmp_path):
 
     model = shutil.copy(probe("attention").path, tmp_path / "mine.gguf")
     assert [old_was_kept(), old_was_kept(), old_was_kept("--rerun")] == [False, True, False]
-    shutil.copy(probe("attention-f16").path, model)
+    before = model.stat()
+    model.write_bytes(model.read_bytes()[:-4] + b"\1\0\0\0")
+    os.utime(model, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert not old_was_kept()

@@ -1,5 +1,6 @@
 """The gate's statistics, on a simulated clock."""
 
+import itertools
 import random
 
 import pytest
@@ -30,3 +31,13 @@ def test_equal_speed_is_not_flagged(flagged):
 def test_interval_is_the_sign_test_s():
     found = ratio.estimate(range(1, 21))
     assert (found.low, found.ratio, found.high) == (6, 10.5, 15)
+
+
+@pytest.mark.parametrize(("every", "stall"), [(3, 6), (6, 6)])
+def test_stalls_that_leave_the_median_alone_are_flagged(monkeypatch, every, stall):
+    chance, calls = random.Random(1), itertools.count()
+    monkeypatch.setattr(ratio, "seconds_of", lambda action: action() * chance.lognormvariate(0, 0.08))
+
+    found = ratio.interleave(lambda: 1 if next(calls) % every else stall, lambda: 1, seconds=60)
+
+    assert found.slower and found.ratio == pytest.approx(1 + (stall - 1) / every, rel=0.1)

@@ -71,3 +71,10 @@ def test_accepted_slowdown_covers_that_case_build_and_size(tmp_path):
         SpeedCase(name="llama generation", broken=True, skipped="it crashed"), slower(1.3), known=known
     ).status
     assert judged(slower(1.3), known=[replace(entry, own=False) for entry in known]).status == 1
+
+
+def test_gate_that_decided_no_time_is_not_verified():
+    noisy = SpeedCase(name="llama cold step", ratio=1.04, low=1.01, high=1.49)
+    clear = SpeedCase(name="llama warm step", ratio=1, low=0.99, high=1.01, decided=True)
+
+    assert (judged(noisy).status, judged(noisy, clear).status) == (3, 0)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pinproof.commands.runs import CheckRun
 from pinproof.commands.spreading import cores, needs_one_core, spread
 from pinproof.errors import BadInput, CannotVerify, PinproofError
+from pinproof.pins.install import install
 from pinproof.progress import say
 from pinproof.report.text import plural
 from pinproof.spec import Baseline, Scope, Spec
@@ -91,7 +92,7 @@ def confirmed(sides: tuple[Side, Side], old: Report, new: Report, terms: Terms) 
         doubtful = [each.check.id for each in decide(new, old, terms).findings if _is_in_doubt(each, reruns)]
         if not doubtful or old.partial or new.partial:
             break
-        say(f"running {plural(len(doubtful), 'check')} again on both sides")
+        say(f"running {plural(len(doubtful), 'check')} again on both sides (run {reruns + 2})")
         again = run_sides(
             *(only(side, doubtful, old) if isinstance(side, Spec) else side.but(checks=[]) for side in sides)
         )
@@ -99,10 +100,30 @@ def confirmed(sides: tuple[Side, Side], old: Report, new: Report, terms: Terms) 
     return old, new
 
 
+def _words_of(keyword: str | None) -> list[str]:
+    return [word.strip().lower() for word in (keyword or "").split(" or ")]
+
+
 def named_by(keyword: str | None) -> Callable[[str], bool]:
     """-k chooses among the gate's cases by a part of their names."""
-    words = [word.strip().lower() for word in (keyword or "").split(" or ")]
-    return lambda name: any(word in name.lower() for word in words)
+    return lambda name: any(word in name.lower() for word in _words_of(keyword))
+
+
+def with_named_cases(old: Spec, new: Spec, terms: Terms, keyword: str | None) -> Terms:
+    """What is asked for by name must be measured."""
+    terms = with_speed(old, new, terms, named_by(keyword))
+    measured = [case.name for case in terms.speed or () if case.broken or not case.skipped]
+    missed = [word for word in _words_of(keyword) if word and not any(map(named_by(word), measured))]
+    gaps = [f"no case of the gate with {word!r} in its name was measured" for word in missed]
+    return replace(terms, gaps=[*terms.gaps, *gaps])
+
+
+def _in_one_runtime(*specs: Spec) -> Sequence[Spec]:
+    """A script cannot run in a container, and a container is slower to start and to answer."""
+    pins = [(pin, spec.device.name) for spec in specs for pin in spec.pins.values()]
+    has_script = any(pin.kind == "bin" and not install(pin, device).in_container for pin, device in pins)
+    can_move = all(spec.runtime == "auto" for spec in specs) and not any(pin.kind == "image" for pin, _ in pins)
+    return [replace(spec, runtime="process") for spec in specs] if has_script and can_move else specs
 
 
 def with_speed(old: Spec, new: Spec, terms: Terms, wanted: Callable[[str], bool] = bool) -> Terms:
@@ -110,7 +131,7 @@ def with_speed(old: Spec, new: Spec, terms: Terms, wanted: Callable[[str], bool]
     gaps = list(terms.gaps)
     with ExitStack() as stack:
         try:
-            before, after = (stack.enter_context(closing(Resources(spec))) for spec in (old, new))
+            before, after = (stack.enter_context(closing(Resources(spec))) for spec in _in_one_runtime(old, new))
             timed = {name: target for name, target in after.targets.items() if name not in terms.added}
             cases.extend(gate_cases(before.targets, timed, _SECONDS_A_WORKLOAD[new.profile], wanted))
         except KeyboardInterrupt:

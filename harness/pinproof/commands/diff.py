@@ -8,7 +8,7 @@ from dataclasses import replace
 from pinproof import resources
 from pinproof.commands import kept
 from pinproof.commands.acceptance import write_acceptance
-from pinproof.commands.comparison import Side, confirmed, named_by, no_checks, run_sides, with_speed
+from pinproof.commands.comparison import Side, confirmed, no_checks, run_sides, with_named_cases
 from pinproof.commands.runs import target_of
 from pinproof.commands.saved import narrowed
 from pinproof.commands.spreading import needs_one_core
@@ -68,7 +68,7 @@ def compare(
     sides = prepared(old, shrink=not reason), prepared(new, shrink=not reason, saves_known=True)
     before, after = confirmed(sides, *_first_runs(ran or sides[0], sides[1], spec.rerun), terms)
     if timed and isinstance(old, Spec) and isinstance(new, Spec) and not (before.partial or after.partial):
-        terms = with_speed(old, new, terms, named_by(spec.keyword if spec.only == ("bench",) else None))
+        terms = with_named_cases(old, new, terms, spec.keyword if spec.only == ("bench",) else None)
     verdict = decide(after, before, terms)
     if reason and not (before.partial or after.partial):
         count = write_acceptance(verdict, terms.known, spec.known_file, reason)

@@ -58,7 +58,8 @@ def verdict_line(verdict: Verdict) -> str:
     others: dict[str, Sized] = {"accepted": accepted, "carried over": verdict.that(Standing.CARRIED)}
     news = [*(harms or ["no regression"]), *aside, *(f"{len(found)} {word}" for word, found in others.items() if found)]
     news += [plural(len(fixed), "fix", "fixes")] if (fixed := verdict.that(Standing.FIXED)) else []
-    checks = plural(len(new.checks), "check")
+    measured = sum(not case.skipped for case in speed)
+    checks = plural(measured, "measurement") if speed and not new.checks else plural(len(new.checks), "check")
     return f"{_DIFF_WORDS[verdict.status]}: {old.title} -> {new.title}: {', '.join(news)} ({checks})"
 
 

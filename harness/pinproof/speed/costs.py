@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pinproof.errors import PinproofError
+from pinproof.progress import say
 from pinproof.speed import workloads
 from pinproof.speed.footprint import Footprint, footprint
 from pinproof.speed.stopped import Stopped, not_measured
@@ -75,10 +76,11 @@ def _cases(costs: list[Cost], measure: Callable[[Any, Any], object], old: Target
     for attempt in range(1, _TRIES + 1):
         if not costs:
             return
+        say(f"measuring {new.name} {', '.join(cost.name for cost in costs)}")
         try:
             sides = _on_each(measure, old, new)
         except Stopped as stopped:
-            yield from (not_measured(f"{new.name} {cost.name}", stopped).but(unit=cost.unit) for cost in costs)
+            yield from (not_measured(f"{new.name} {cost.name}", stopped, new).but(unit=cost.unit) for cost in costs)
             return
         cases = {cost: cost.case(new.name, *sides) for cost in costs}
         costs = [cost for cost, case in cases.items() if case.slower and attempt < _TRIES]

@@ -4,9 +4,11 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from pinproof.clients.endpoint import Endpoint
+from pinproof.clients.llama import LlamaServer
 from pinproof.errors import Unsupported
 from pinproof.speed import workloads
 from pinproof.targets.engine import Engine
@@ -71,4 +73,13 @@ def _exercised(target: Engine | Ik) -> tuple[Endpoint, Callable[[str], object]]:
             return deployed.endpoint, lambda prompt: deployment.require_answer(deployed)
     else:
         deployed = target.server(private=True, context=2048 if target.host.model_under_test else _CONTEXT)
-    return deployed.endpoint, lambda prompt: deployed.complete(prompt, 2, n_probs=0, ignore_eos=True)
+    return deployed.endpoint, partial(_ask, deployed)
+
+
+def _ask(server: LlamaServer, prompt: str) -> None:
+    """Half go as chats, one of them streamed. The checks judge their replies: a model need not have a template."""
+    if prompt in _PROMPTS[:2]:
+        server.complete(prompt, 2, n_probs=0, ignore_eos=True)
+    else:
+        chat = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 2, "temperature": 0}
+        server.endpoint.send("POST", "/v1/chat/completions", chat | {"stream": prompt == _PROMPTS[-1]})

@@ -77,7 +77,7 @@ def timed_cases(
             try:
                 found, slower = compare(workload, old[name], target, seconds)
             except Stopped as stopped:
-                yield not_measured(case, stopped)
+                yield not_measured(case, stopped, target)
             else:
                 figures = {key: round(value, 3) for key, value in asdict(found).items()}
                 yield SpeedCase(name=case, slower=slower, decided=found.decided, **figures)

@@ -4,13 +4,15 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 Action = Callable[[], object]
 # Two servers of one build differ by a few percent, and a slowdown of 15% must be flagged: the line is between.
 SLOWER = 1.075
 FEWEST_PAIRS, MOST_PAIRS, _PAIRS_BETWEEN_LOOKS = 12, 400, 6
 _WARM_UPS = 2
+# A median of single calls hides stalls. Where the total time is this much longer, sums of calls are judged too.
+_STALLING, _FEWEST_SUMS = 1.25, 6
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,31 @@ def seconds_of(action: Action) -> float:
     return time.perf_counter() - began
 
 
+def _with_stalls(calls: Ratio, sums: Sequence[tuple[float, float]]) -> Ratio:
+    """`sums` are the action's and the baseline's times in each round of pairs."""
+    total = sum(action for action, _ in sums) / sum(baseline for _, baseline in sums)
+    if calls.slower or total <= _STALLING:
+        return calls
+    rounds = estimate([action / baseline for action, baseline in sums])
+    if len(sums) >= _FEWEST_SUMS and rounds.decided:
+        return replace(rounds, pairs=calls.pairs) if rounds.slower else calls
+    return replace(calls, high=max(calls.high, total))
+
+
 def interleave(action: Action, baseline: Action, seconds: float, until_decided: bool = True) -> Ratio:
     """Warm both up, then time them in pairs. Who goes first alternates, so that drift cancels."""
     for _ in range(_WARM_UPS):
         action(), baseline()
-    ratios: list[float] = []
+    pairs: list[tuple[float, float]] = []
+    sums: list[tuple[float, float]] = []
     deadline = time.monotonic() + seconds
     while True:
         for _ in range(_PAIRS_BETWEEN_LOOKS // 2):
             first, second, third, fourth = map(seconds_of, (baseline, action, action, baseline))
-            ratios += [second / first, third / fourth]
-        found = estimate(ratios)
-        settled = until_decided and found.decided and len(ratios) >= FEWEST_PAIRS
-        if settled or time.monotonic() > deadline or len(ratios) >= MOST_PAIRS:
+            pairs += [(second, first), (third, fourth)]
+        ours, theirs = map(sum, zip(*pairs[-_PAIRS_BETWEEN_LOOKS:], strict=True))
+        sums.append((ours, theirs))
+        found = _with_stalls(estimate([one / other for one, other in pairs]), sums)
+        settled = until_decided and found.decided and len(pairs) >= FEWEST_PAIRS
+        if settled or time.monotonic() > deadline or len(pairs) >= MOST_PAIRS:
             return found

@@ -200,7 +200,8 @@ class Report(Record):
     @property
     def title(self) -> str:
         """The pins, short enough for a column."""
-        pins = [each.build or each.pin if each.pin.startswith(("src:", "bin:")) else each.pin for each in self.targets]
+        builds = {each.pin: each.build for each in self.targets if each.build and each.pin.startswith(("src:", "bin:"))}
+        pins = [builds.get(each.pin, each.pin) for each in self.targets]
         return self.label or " + ".join(dict.fromkeys(pins)) or "nothing"
 
     def builds_of(self, target: str) -> list[str]:

@@ -115,12 +115,20 @@ def decide(new: Report, old: Report | None = None, terms: Terms | None = None) -
     reasons += families_not_verified(new)
     if findings and not new.shard and not any(each.relied_on for each in findings):
         reasons.append("nothing that you rely on was checked")
-    reasons += [f"{case.name} could not be timed: {case.skipped}" for case in speed if case.unverified]
-    if terms.speed is not None and all(case.skipped for case in speed):
-        reasons.append("the speed gate had no workload that runs on both sides")
+    reasons += _gaps_in_gate(speed) if terms.speed is not None else []
     statuses = {each.status for each in findings} | {FAILED for case in speed if case.blocks}
     status = FAILED if FAILED in statuses else UNVERIFIED if reasons or UNVERIFIED in statuses else HOLDS
     return Verdict(status, new, old, tuple(findings), tuple(dict.fromkeys(reasons)), terms.speed and speed)
+
+
+def _gaps_in_gate(cases: Sequence[SpeedCase]) -> list[str]:
+    gaps = [f"{case.name} could not be timed: {case.skipped}" for case in cases if case.unverified]
+    if all(case.skipped and not case.broken for case in cases):
+        gaps.append("the speed gate had no workload that runs on both sides")
+    timed = [case for case in cases if not (case.skipped or case.unit)]
+    if timed and not any(case.decided or case.slower for case in timed):
+        gaps.append("every workload was too noisy to tell; use a quieter machine, or --profile thorough")
+    return gaps
 
 
 def _under_acceptance(case: SpeedCase, new: Report, known: Sequence[KnownFailure]) -> SpeedCase:
