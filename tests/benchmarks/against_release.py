@@ -1,4 +1,4 @@
-"""This checkout in turns with another, such as one of commit 3330cd3: `against_release.py CHECKOUT [PAIRS]`."""
+"""This checkout in turns with another, such as one of commit 3330cd3: `against_release.py CHECKOUT [REPEATS]`."""
 
 import os
 import statistics
@@ -22,14 +22,16 @@ def seconds(checkout, words):
         return time.perf_counter() - began
 
 
-def main(other, pairs="1"):
+def main(other, repeats="1"):
     other = Path(other).resolve()
+    for checkout in (other, HERE):
+        seconds(checkout, [*DIFF, "-k", "test_golden"])  # warms the cache
     turns = {
-        "five promises": [(other, PROMISES), (HERE, PROMISES)],
-        "diff, and again with OLD kept": [(other, DIFF), (HERE, [*DIFF, "--rerun"]), (HERE, DIFF)],
+        "five promises": (3, [(other, PROMISES), (HERE, PROMISES)]),
+        "diff, and again with OLD kept": (1, [(other, DIFF), (HERE, [*DIFF, "--rerun"]), (HERE, DIFF)]),
     }
-    for title, runs in turns.items():
-        rounds = [[seconds(*run) for run in runs] for _ in range(int(pairs))]
+    for title, (times, runs) in turns.items():
+        rounds = [[seconds(*run) for run in runs] for _ in range(times * int(repeats))]
         theirs, *ours = map(statistics.median, zip(*rounds, strict=True))
         print(
             f"{title}: {theirs:.0f} s there;",
