@@ -26,10 +26,11 @@ with showing_progress():
 """
 
 
-def test_a_pipe_is_never_silent_for_long():
+@pytest.mark.parametrize("start", ["say('installing')", "Ticker('installing', announced=False)"])
+def test_a_pipe_is_never_silent_for_long(start):
     program = (
-        "import time\nfrom pinproof.progress import never_silent, say\n"
-        "with never_silent(0.1):\n    say('installing')\n    time.sleep(1)"
+        "import time\nfrom pinproof.progress import Ticker, never_silent, say\n"
+        f"with never_silent(0.1):\n    {start}\n    time.sleep(1)"
     )
     lines = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()
 

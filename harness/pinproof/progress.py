@@ -49,8 +49,13 @@ def write_line(line: str) -> None:
             sys.__stderr__.flush()
 
 
+def working_on(task: str) -> None:
+    """Names the task in the lines that break a long silence."""
+    _Lines.doing = task
+
+
 def say(message: str) -> None:
-    _Lines.doing = message
+    working_on(message)
     write_line(f"pinproof: {message}")
 
 
@@ -60,11 +65,12 @@ class Ticker:
     def __init__(self, job: str, interval: float = 15, *, announced: bool = True) -> None:
         self._job, self._interval, self._id = job, interval, uuid.uuid4().hex
         self._last = time.monotonic()
+        working_on(job)
         if announced and not _displayed(Event(job, self._id)):
             say(job)
 
     def update(self, state: str, done: float = 0, total: float = 0) -> None:
-        _Lines.doing = text = f"{self._job}: {state}"
+        working_on(text := f"{self._job}: {state}")
         on_display = DISPLAY_VARIABLE in os.environ
         if time.monotonic() - self._last >= (0.1 if on_display else self._interval):
             self._last = time.monotonic()

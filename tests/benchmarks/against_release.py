@@ -25,7 +25,7 @@ def seconds(checkout, words):
 def main(other, repeats="1"):
     other = Path(other).resolve()
     for checkout in (other, HERE):
-        seconds(checkout, [*DIFF, "-k", "test_golden"])  # warms the cache
+        seconds(checkout, [*DIFF, "--only=rollback"])  # warms the cache
     turns = {
         "five promises": (3, [(other, PROMISES), (HERE, PROMISES)]),
         "diff, and again with OLD kept": (1, [(other, DIFF), (HERE, [*DIFF, "--rerun"]), (HERE, DIFF)]),

@@ -8,7 +8,7 @@ from pinproof.commands.runs import CheckRun
 from pinproof.commands.spreading import cores, needs_one_core, spread
 from pinproof.errors import BadInput, CannotVerify, PinproofError
 from pinproof.pins.install import install
-from pinproof.progress import say
+from pinproof.progress import say, working_on
 from pinproof.report.text import plural
 from pinproof.spec import Baseline, Scope, Spec
 from pinproof.speed.gate import gate_cases
@@ -52,6 +52,7 @@ def run_sides(old: Side, new: Side) -> tuple[Report, Report]:
             if index not in runs and not interrupted:
                 spec = judged_by(side, reports[0]) if reports and side.baseline == Baseline() else side
                 runs[index] = stack.enter_context(CheckRun(spread(spec, cores())))
+            working_on("running the checks")
             while len(reports) == index:
                 try:
                     reports.append(runs[index].result() if index in runs else no_checks(side, partial=True))
