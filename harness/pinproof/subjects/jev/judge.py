@@ -14,10 +14,18 @@ from .wire import Question, invalid
 
 MAX_JOBS = 4096
 MAX_REQUEST_TOKENS = 2_000_000  # summed over the jobs' whole prompts
+FAST_BATCH = 64  # on a CPU, a batch of fewer tokens takes slower kernels, and so more time than one of this many
 
 
 def _shared_length(sequences: Sequence[Any]) -> int:
     return len(os.path.commonprefix(sequences))  # noqa: RUF071 - these are tokens, not paths
+
+
+def _worth_sharing(prompts: list[Tokens], state_length: int, shared: int) -> int:
+    """Jobs that are too short for a fast batch each take over some of what they have in common after the state."""
+    lacking = max(FAST_BATCH - sum(len(prompt) - shared for prompt in prompts), 0)
+    fewer = shared - math.ceil(lacking / len(prompts))
+    return fewer if fewer >= state_length else shared
 
 
 def _batches(jobs: list[Tokens]) -> Iterator[list[Tokens]]:
@@ -63,6 +71,8 @@ class Judge:
         if shortest <= state_length:
             state_length = 0
         shared = min(_shared_length(prompts), shortest - 1) if len(prompts) > 1 and state_length else state_length
+        if self._batched:
+            shared = _worth_sharing(prompts, state_length, shared)
         with self._lock, self._engine.watchdog.watching():
             before = self._memory.decoded
             try:
