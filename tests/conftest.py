@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import hypothesis
 import pytest
 
-from pinproof.relay import Relay
+from pinproof.servers.relay import Relay
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis.settings.load_profile("seeded")

@@ -10,7 +10,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from pinproof.report.results import conclude, header
+from pinproof.results.records import header
+from pinproof.results.storage import report_from_json, report_to_json
+from pinproof.results.verdict import decide
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "pinproof"]
@@ -57,7 +59,11 @@ def check(name, outcome="passed", promise="cache", **more):
 
 def report(*checks, pin="1", **more):
     targets = [{"name": "llama", "pin": pin, "runtime": "process"}]
-    return conclude(header("check") | {"targets": targets, "checks": list(checks), **more})
+    return report_to_json(report_from_json(header("check") | {"targets": targets, "checks": list(checks), **more}))
+
+
+def verdict(new, old=None):
+    return decide(report_from_json(new), old and report_from_json(old))
 
 
 @contextmanager
@@ -76,3 +82,19 @@ def running(*words, **environment):
 def git(*words):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     return subprocess.run(["git", *identity, *map(str, words)], check=True, capture_output=True, text=True).stdout
+
+
+def write(files):
+    """None deletes a file."""
+    for name, content in files.items():
+        (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def commit(files):
+    write(files)
+    git("init", "-q", "-b", "main")
+    git("add", "-A")
+    git("commit", "-q", "--allow-empty", "-m", "Change")

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 CHILD = """
-from pinproof.progress import Ticker, say
+from pinproof.system.progress import Ticker, say
 import time
 with Ticker("compiling [ik]") as ticker:
     for done in range(4):
@@ -29,7 +29,7 @@ with showing_progress():
 @pytest.mark.parametrize("start", ["say('installing')", "Ticker('installing', announced=False)"])
 def test_a_pipe_is_never_silent_for_long(start):
     program = (
-        "import time\nfrom pinproof.progress import Ticker, never_silent, say\n"
+        "import time\nfrom pinproof.system.progress import Ticker, never_silent, say\n"
         f"with never_silent(0.1):\n    {start}\n    time.sleep(1)"
     )
     lines = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()

@@ -21,8 +21,8 @@ jobs:
       - uses: actions/cache@v5
         with:
           path: ~/.cache/pinproof
-          key: pinproof-${{ runner.arch }}-${{ hashFiles('pins.toml') }}
-          restore-keys: pinproof-${{ runner.arch }}-
+          key: pinproof-${{ runner.os }}-${{ runner.arch }}-cpu-${{ github.run_id }}
+          restore-keys: pinproof-${{ runner.os }}-${{ runner.arch }}-cpu-
       # In your own repository, install pinproof from its git URL here.
       - run: pip install .
       - name: Move the pin to the newest build that is safe
@@ -42,14 +42,20 @@ jobs:
         run: |
           pin=$(jq -r .to report/bump.json)
           branch="pinproof/llama-${pin//:/-}"
-          [ -z "$(git ls-remote --heads origin "$branch")" ] || exit 0
-          git switch -c "$branch"
-          git add pins.toml
-          [ ! -f known-failures.toml ] || git add known-failures.toml
-          git -c user.name="github-actions[bot]" -c user.email="github-actions[bot]@users.noreply.github.com" \
-            commit -m "Move llama.cpp to $pin"
-          git push origin "$branch"
-          gh pr create --title "Move llama.cpp to $pin" --body-file report/bump.md
+          # A rerun finds the branch, and must still open its pull request.
+          if [ -z "$(git ls-remote --heads origin "$branch")" ]; then
+            git switch -c "$branch"
+            git add --update
+            [ ! -f known-failures.toml ] || git add known-failures.toml
+            git -c user.name="github-actions[bot]" -c user.email="github-actions[bot]@users.noreply.github.com" \
+              commit -m "Move llama.cpp to $pin"
+            git push origin "$branch"
+          fi
+          [ "$(gh pr list --head "$branch" --state all --json number --jq length)" = 0 ] || exit 0
+          gh pr create --head "$branch" --title "Move llama.cpp to $pin" --body-file report/bump.md || {
+            echo "::error::Allow GitHub Actions to create pull requests, in Settings > Actions > General, and rerun."
+            exit 1
+          }
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:

@@ -3,7 +3,7 @@
 import sys
 
 from pinproof.errors import UNVERIFIED
-from pinproof.platforms import refusal
+from pinproof.system.platforms import refusal
 
 _WITH_NO_ENGINE = ("grammar", "merge", "init", "-h", "--help", "--version")
 
@@ -13,7 +13,7 @@ def main() -> int:
     if refusal() and not loads_and_needs_no_engine:
         print(f"pinproof: {refusal()}", file=sys.stderr)
         return UNVERIFIED
-    from pinproof import cli
+    from pinproof.commands import cli
 
     return cli.main()
 

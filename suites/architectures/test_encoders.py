@@ -2,9 +2,7 @@
 
 import pytest
 
-from pinproof.architectures.cases import for_specs, spec_fixture  # noqa: F401 - a fixture
-from pinproof.architectures.golden import read_golden
-from pinproof.architectures.serving import serve
+from pinproof.checks.families import for_specs, read_golden, serve, spec_fixture  # noqa: F401 - a fixture
 
 pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
@@ -17,6 +15,7 @@ def test_vectors_are_golden(engine, spec, evidence):
     vectors = [served.cold(golden.prompts.long), served.cold(golden.prompts.short)]
 
     evidence["source"] = golden.source
+    evidence |= served.as_evidence(vectors)
     evidence["gap"] = served.assert_same(vectors, [golden.long, golden.short], "the vectors are not the golden ones")
 
 

@@ -3,11 +3,8 @@
 import pytest
 from gguf import GGMLQuantizationType
 
-from pinproof.architectures.cases import for_specs, spec_fixture  # noqa: F401 - a fixture
-from pinproof.architectures.golden import read_golden
-from pinproof.architectures.serving import serve
-from pinproof.architectures.tiny import tiny_model
 from pinproof.checks import assert_reused
+from pinproof.checks.families import for_specs, read_golden, serve, spec_fixture, tiny_model  # noqa: F401 - a fixture
 
 pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
@@ -40,6 +37,7 @@ def test_logprobs_are_golden(engine, spec, evidence):
     answers = [served.cold(golden.prompts.long), served.cold(golden.prompts.short)]
 
     evidence["source"] = golden.source
+    evidence |= served.as_evidence(answers)
     evidence["gap"] = served.assert_same(answers, [golden.long, golden.short], "the logprobs are not the golden ones")
 
 

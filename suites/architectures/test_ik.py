@@ -2,10 +2,7 @@
 
 import pytest
 
-from pinproof.architectures.cases import for_specs, spec_fixture  # noqa: F401 - a fixture
-from pinproof.architectures.compare import assert_within, distance
-from pinproof.architectures.golden import STEPS, read_golden
-from pinproof.architectures.serving import driving
+from pinproof.checks.families import STEPS, assert_within, distance, driving, for_specs, read_golden, spec_fixture  # noqa: F401 - a fixture
 
 pytestmark = pytest.mark.needs("probe", "launch")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.speed.workloads import decoding, generation, judging, step
+from pinproof.checks.speed import decoding, generation, judging, step
 
 
 def acceptance(run):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import assert_reused, assert_same_prediction, given, prose, steps_of
-from pinproof.clients.llama import read_completion
-from pinproof.oracles.prediction import common_prefix
+from pinproof.checks.judges import common_prefix
+from pinproof.checks.replies import read_completion
 
 GOLDEN_TURNS = ["The ferry left. ", "Was it luck? ", "Nobody knew. "]
 # Chosen so that every step has a wide margin.

@@ -5,8 +5,9 @@ from itertools import pairwise
 import pytest
 from hypothesis import strategies as st
 
-from pinproof.checks import Pcb, Unsupported, engaged, given, prose, want
-from pinproof.oracles.prediction import common_prefix
+from pinproof.checks import Pcb, Unsupported, engaged, expect, given, prose, want
+from pinproof.checks.judges import common_prefix
+from pinproof.errors import TOKENS
 
 META = ("prompt_tokens", "eval_tokens", "eval_ms", "load_ms", "cache_n", "truncated", "ctx_used_frac")
 
@@ -29,7 +30,13 @@ def test_cache_n_grows_with_the_trace(llmos, engine, model, fresh_text, results)
     for before, step in pairwise(steps):
         shared, reported = shared_tokens(server, before.requests[0], step.requests[0]), step.meta.get("cache_n")
         assert reported is not None, "last_meta has no cache_n"
-        assert reported >= shared, f"cache_n is {reported}, but the two prompts share {shared} tokens"
+        expect(
+            reported >= shared,
+            f"cache_n is {reported}, but the two prompts share {shared} tokens",
+            "cache-not-reused",
+            shared - reported,
+            TOKENS,
+        )
         assert reported > before.meta["cache_n"], f"cache_n went from {before.meta['cache_n']} to {reported}"
         assert shared >= before.meta["prompt_tokens"] - 40, f"the trace is not append-only: {shared} tokens are shared"
 

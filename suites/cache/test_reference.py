@@ -4,7 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import assert_reused, assert_same_prediction, given, prose
-from pinproof.checks.strategies import filler
+from pinproof.checks.probes import filler
 
 pytestmark = pytest.mark.needs("probe")
 

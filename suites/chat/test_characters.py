@@ -2,8 +2,7 @@
 
 import pytest
 
-from pinproof.chat.rig import Chat
-from pinproof.chat.templates import ours
+from pinproof.checks.chat import Chat, ours
 
 pytestmark = pytest.mark.needs("probe", "launch")
 

@@ -4,13 +4,20 @@ import json
 
 import pytest
 
-from pinproof.chat.cases import OBAN, TIDE, calling
-from pinproof.chat.conversations import user
-from pinproof.chat.rig import Chat, assert_same_turn
-from pinproof.chat.sdk import anthropic_client, openai_client
-from pinproof.chat.templates import ours
-from pinproof.checks import Unsupported
-from pinproof.oracles.turns import Call, Turn
+from pinproof.checks import Unsupported, expect
+from pinproof.checks.chat import (
+    OBAN,
+    TIDE,
+    Call,
+    Chat,
+    Turn,
+    anthropic_client,
+    assert_same_turn,
+    calling,
+    openai_client,
+    ours,
+    user,
+)
 
 pytestmark = pytest.mark.needs("probe", "launch")
 CASE = calling(OBAN, content="One moment.", thought="Look it up.")
@@ -141,4 +148,4 @@ def test_null_is_taken_for_an_optional_field(chat, route):
     assert answered(), "the request is not answered even with no null in it"
     refused = [field for field in OPTIONAL[route].split() if not answered(**{field: None})]
 
-    assert not refused, f"null is not taken for {', '.join(refused)}."
+    expect(not refused, f"null is not taken for {', '.join(refused)}.", f"null-refused: {', '.join(refused)}")

@@ -2,12 +2,14 @@
 
 import pytest
 
-from pinproof.chat.conversations import user
-from pinproof.chat.rig import ROUTE
-from pinproof.clients.endpoint import reading
-from pinproof.models.projector import image_url, probe_projector
+from pinproof.checks import expect
+from pinproof.checks.chat import ROUTE, user
+from pinproof.checks.judges import step_gap
+from pinproof.checks.probes import image_url, probe_projector
+from pinproof.checks.replies import reading
+from pinproof.errors import NATS
 
-pytestmark = pytest.mark.needs("probe", "launch")
+pytestmark = [pytest.mark.needs("probe", "launch"), pytest.mark.concerns("images")]
 
 
 @pytest.fixture
@@ -30,14 +32,20 @@ def look(server, image, cache):
 
 
 def gap(one, other):
-    return max((abs(one[token] - other[token]) for token in one.keys() & other.keys()), default=float("inf"))
+    return step_gap(one, other, among=len(other))
 
 
 def test_image_reaches_the_model(seeing):
     """The same image gives the same prediction, and another image another."""
     first, again, other = (look(seeing, image, cache=False)[0] for image in (1, 1, 2))
 
-    assert gap(first, again) <= seeing.tolerance, f"one image gives logprobs {gap(first, again):.3f} nats apart"
+    expect(
+        gap(first, again) <= seeing.tolerance,
+        f"one image gives logprobs {gap(first, again):.3f} nats apart",
+        "logprobs-differ",
+        gap(first, again),
+        NATS,
+    )
     assert gap(first, other) > 2 * seeing.tolerance, "two images give the same prediction"
 
 
@@ -51,4 +59,10 @@ def test_cache_does_not_take_one_image_for_another(seeing):
 
     warm, _ = look(seeing, 2, cache=True)
 
-    assert gap(warm, cold) <= seeing.tolerance, f"after another image, logprobs are {gap(warm, cold):.3f} nats off"
+    expect(
+        gap(warm, cold) <= seeing.tolerance,
+        f"after another image, logprobs are {gap(warm, cold):.3f} nats off",
+        "logprobs-differ",
+        gap(warm, cold),
+        NATS,
+    )

@@ -4,11 +4,9 @@ import json
 
 import pytest
 
-from pinproof.chat.answers import read_answer
-from pinproof.chat.conversations import user
-from pinproof.chat.rig import ROUTE, Chat
-from pinproof.chat.templates import FOLDER, ours
-from pinproof.models import vocabulary
+from pinproof.checks import expect
+from pinproof.checks.chat import FOLDER, ROUTE, Chat, ours, read_answer, user
+from pinproof.checks.probes import vocabulary
 
 pytestmark = pytest.mark.needs("probe", "launch")
 YES, SEVEN = 'root ::= "yes"', {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"]}
@@ -39,7 +37,7 @@ def test_constraint_at_launch(engine, flag, route):
 
     text = written(flagged)
 
-    assert "".join(text.split()) == allowed, f"the constraint is not enforced: {text!r}"
+    expect("".join(text.split()) == allowed, f"the constraint is not enforced: {text!r}", "constraint-dropped")
 
 
 BASE = {"seed": 7, "temperature": 6, "top_k": 0, "top_p": 1, "min_p": 0, "n_predict": 32}
@@ -94,6 +92,8 @@ def test_sampler_setting_at_launch(engine, setting):
 
     for route, text in by_field.items():
         assert text != without[route], f"the field changes nothing on {route}"
-        assert by_flag[route] == text, (
-            f"the flag does not act as the field on {route}\n{by_flag[route]!r}, not {text!r}"
+        expect(
+            by_flag[route] == text,
+            f"the flag does not act as the field on {route}\n{by_flag[route]!r}, not {text!r}",
+            f"flag-ignored: {route}",
         )

@@ -6,16 +6,25 @@ import json
 
 import pytest
 
-from pinproof.chat.answers import assert_adds_up
-from pinproof.chat.cases import CASES, TIDE, Case, calling, object_schema
-from pinproof.chat.conversations import user
-from pinproof.chat.fixtures import chat, pytest_generate_tests  # noqa: F401
-from pinproof.chat.rig import SLOT, Chat
-from pinproof.chat.templates import ours
-from pinproof.checks import Unsupported, Violation, or_400
-from pinproof.oracles.rendering import Underivable
-from pinproof.oracles.schemas import schema_judge
-from pinproof.oracles.turns import Tool, Turn
+from pinproof.checks import Unsupported, Violation, expect, or_400
+from pinproof.checks.chat import (  # noqa: F401
+    CASES,
+    SLOT,
+    TIDE,
+    Case,
+    Chat,
+    Tool,
+    Turn,
+    Underivable,
+    assert_adds_up,
+    calling,
+    chat,
+    object_schema,
+    ours,
+    pytest_generate_tests,
+    user,
+)
+from pinproof.checks.judges import schema_judge
 
 pytestmark = pytest.mark.needs("probe", "launch")
 PORTS = object_schema({"port": {"type": "string", "enum": ["Oban", "Wick"]}})
@@ -24,7 +33,10 @@ FORMAT = {"type": "json_schema", "json_schema": {"name": "port", "schema": PORTS
 
 def assert_fits(text, schema, what):
     if fault := schema_judge(schema)(text):
-        raise Violation(f"{what} not fit the schema\n{text!r:.200}: {fault:.200}")
+        raise Violation(
+            f"{what} not fit the schema\n{text!r:.200}: {fault:.200}",
+            code=f"outside-schema: {fault.partition(':')[0].partition(' (')[0]}",
+        )
 
 
 def test_tool_choice_none(chat):
@@ -37,7 +49,7 @@ def test_tool_choice_none(chat):
         answer = chat.ask(body)
 
         assert answer.generated > 5, "the model did not get to write its call"
-        assert not answer.turn.calls, f"tool_choice is none, but a call comes back\n{answer.turn}"
+        expect(not answer.turn.calls, f"tool_choice is none, but a call comes back\n{answer.turn}", "call-despite-none")
 
 
 def test_tool_choice_required(chat):
@@ -55,7 +67,7 @@ def test_tool_choice_required(chat):
 
         if not answer.turn.calls and answer.finish == "length":
             raise Underivable("the model was kept from stopping, but did not find its way to a call")
-        assert answer.turn.calls, f"tool_choice is required, but no call comes back\n{answer.turn}"
+        expect(answer.turn.calls, f"tool_choice is required, but no call comes back\n{answer.turn}", "no-call")
 
 
 def test_tool_choice_by_name(engine):
@@ -68,7 +80,11 @@ def test_tool_choice_by_name(engine):
     with or_400():
         turn = chat.ask(body | {"tool_choice": {"type": "function", "function": {"name": "tide_chart"}}}).turn
 
-        assert [call.name for call in turn.calls] == ["tide_chart"], f"the named tool is not the one called\n{turn}"
+        expect(
+            [call.name for call in turn.calls] == ["tide_chart"],
+            f"the named tool is not the one called\n{turn}",
+            "other-tool",
+        )
 
 
 @pytest.mark.parametrize("source", ["no-tools", "chatml"])
@@ -81,7 +97,11 @@ def test_required_call_on_a_template_with_no_tools(engine, source):
     with or_400():
         body = chat.wanting(wanted, tools=[Tool(TIDE.name, PORTS)], tool_choice="required")
 
-        assert TIDE.name in chat.prompt(body), "a call is required, but the tool is not in the prompt"
+        expect(
+            TIDE.name in chat.prompt(body),
+            "a call is required, but the tool is not in the prompt",
+            "tool-not-in-prompt",
+        )
         assert (turn := chat.ask(body).turn).calls, f"a call is required, but none comes back\n{turn}"
 
 
@@ -93,7 +113,11 @@ def test_parallel_calls_off(chat):
 
         calls = chat.ask(chat.playing(chat.script(case), case.tools, parallel_tool_calls=False)).turn.calls
 
-        assert calls == case.turn.calls[:1], f"parallel_tool_calls is false, but {len(calls)} calls come back\n{calls}"
+        expect(
+            calls == case.turn.calls[:1],
+            f"parallel_tool_calls is false, but {len(calls)} calls come back\n{calls}",
+            f"calls-returned: {len(calls)}",
+        )
 
 
 @pytest.mark.parametrize("wish", ["value", "tool"])
@@ -107,7 +131,7 @@ def test_model_cannot_break_the_tools_schema(chat, wish):
 
         assert turn != Turn(), "the reply is empty"
         for call in turn.calls:
-            assert call.name == TIDE.name, f"a tool that was not offered is called\n{call}"
+            expect(call.name == TIDE.name, f"a tool that was not offered is called\n{call}", "tool-not-offered")
             assert_fits(json.dumps(call.arguments), PORTS, "the arguments do")
 
 
@@ -138,11 +162,17 @@ def test_json_written_at_once_is_content(chat):
             answer = chat.ask(chat.wanting(text, response_format={"type": "json_object"}))
             if answer.finish != "length" and (answer.generated <= len(text) + 1 or wanted in answer.turn.content):
                 break
-        else:
-            raise Underivable("the server makes the model write something else first")
+        else:  # it is as sound to make the model close its thought first
+            answer = chat.ask(chat.playing(chat.script(Case(Turn(wanted))), response_format={"type": "json_object"}))
+            if answer.finish == "length":
+                raise Underivable("the server makes the model write something else first")
 
         where = "in the thought" if '"n"' in answer.turn.thought else "lost"
-        assert answer.turn.content.strip() == wanted, f"the JSON is {where}\n{answer.turn}"
+        expect(
+            answer.turn.content.strip() == wanted,
+            f"the JSON is {where}\n{answer.turn}",
+            "content-lost" if where == "lost" else "content-in-thought",
+        )
 
 
 def test_prefill_beside_response_format(chat):

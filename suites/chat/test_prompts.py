@@ -4,17 +4,30 @@
 
 import pytest
 
-from pinproof.chat.cases import OBAN, TIDE
-from pinproof.chat.conversations import CONVERSATIONS, Conversation, result, user
-from pinproof.chat.fixtures import chat, pytest_generate_tests  # noqa: F401
-from pinproof.chat.rig import Chat
-from pinproof.chat.templates import upstream
-from pinproof.checks import Violation
-from pinproof.oracles.dialect import call_id, first_difference, shared_length
-from pinproof.oracles.rendering import Underivable
-from pinproof.oracles.turns import Call, Turn
+from pinproof.checks import Violation, expect
+from pinproof.checks.chat import (  # noqa: F401
+    CONVERSATIONS,
+    OBAN,
+    TIDE,
+    Call,
+    Chat,
+    Conversation,
+    Turn,
+    Underivable,
+    call_id,
+    chat,
+    first_difference,
+    prompt_fault,
+    pytest_generate_tests,
+    result,
+    shared_length,
+    upstream,
+    user,
+)
+from pinproof.errors import TOKENS
 
 pytestmark = pytest.mark.needs("probe", "launch")
+_KEEPS_THOUGHTS = "supports_preserve_reasoning"
 
 
 def test_server_starts(chat):
@@ -38,6 +51,9 @@ def test_prompt_is_the_templates(chat, name):
         if conversation.tools:
             chat.template.dialect.habits  # noqa: B018 - raises if the template knows no calls
         right = conversation.prompts(chat.template.dialect)
+        # Upstream keeps earlier thoughts by default where it reports that the template can.
+        if name == "earlier_thoughts" and chat.server.properties.get("chat_template_caps", {}).get(_KEEPS_THOUGHTS):
+            right += conversation.keeping_thoughts().prompts(chat.template.dialect)
 
         prompt = chat.prompt(conversation.request)
 
@@ -46,7 +62,10 @@ def test_prompt_is_the_templates(chat, name):
             nearest = max(right, key=lambda each: shared_length(each, prompt))
             spacing = any("".join(each.split()) == "".join(prompt.split()) for each in right)
             part = "white space" if spacing else "text"
-            raise Violation(f"the prompt's {part} is not the template's\n{first_difference(prompt, nearest)}")
+            raise Violation(
+                f"the prompt's {part} is not the template's\n{first_difference(prompt, nearest)}",
+                code=prompt_fault(prompt, nearest),
+            )
 
 
 def test_agent_loop_reuses_the_cache(chat, fresh_text):
@@ -67,6 +86,12 @@ def test_agent_loop_reuses_the_cache(chat, fresh_text):
                 # No token is shorter than a byte, and the last that was kept may have merged with the next.
                 reused, kept = answer.prompt_tokens - answer.evaluated_tokens, tokens - len(dropped) - 2
                 assert answer.prompt_tokens > tokens + 50, "the tool's result does not reach the prompt"
-                assert reused >= kept, f"{reused} tokens were reused, but the template keeps {kept}"
+                expect(
+                    reused >= kept,
+                    f"{reused} tokens were reused, but the template keeps {kept}",
+                    "cache-not-reused",
+                    kept - reused,
+                    TOKENS,
+                )
             last = text, answer.prompt_tokens
             history = [*history, Turn(calls=(Call(TIDE.name, OBAN, call_id(step)),)), result("12:00, " * 20, step)]

@@ -2,13 +2,8 @@
 
 import pytest
 
-from pinproof.chat.answers import assert_adds_up
-from pinproof.chat.cases import Case
-from pinproof.chat.conversations import user
-from pinproof.chat.rig import Chat
-from pinproof.chat.templates import ours, upstream
-from pinproof.checks import Unsupported
-from pinproof.oracles.turns import Turn
+from pinproof.checks import Unsupported, expect
+from pinproof.checks.chat import Case, Chat, Turn, assert_adds_up, ours, upstream, user
 
 pytestmark = pytest.mark.needs("probe", "launch")
 THOUGHT = "Check the table, then check it again."
@@ -37,7 +32,11 @@ def test_reasoning_format_none(engine, template, way):
 
     answer = chat.ask(body)
 
-    assert THOUGHT in answer.turn.content and not answer.turn.thought, f"the thought is taken out\n{answer.turn}"
+    expect(
+        THOUGHT in answer.turn.content and not answer.turn.thought,
+        f"the thought is taken out\n{answer.turn}",
+        "thought-taken-out",
+    )
     assert_adds_up(chat.stream(body), plain=answer)
 
 
@@ -55,7 +54,7 @@ def test_thinking_is_switched_off(engine, template, flags):
         turn = chat.ask(chat.wanting(text)).turn
 
         assert turn != Turn(), "the reply is empty"
-        assert len(turn.thought.strip()) <= 1, f"the model still thinks\n{turn}"
+        expect(len(turn.thought.strip()) <= 1, f"the model still thinks\n{turn}", "still-thinks")
 
 
 @THINKERS

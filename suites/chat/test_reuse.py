@@ -4,7 +4,9 @@ import random
 
 import pytest
 
-from pinproof.checks import assert_reused, assert_same_prediction, engaged
+from pinproof.checks import assert_reused, assert_same_prediction, engaged, expect
+from pinproof.checks.judges import step_gap
+from pinproof.errors import NATS
 
 pytestmark = pytest.mark.needs("probe", "launch")
 
@@ -40,6 +42,7 @@ def test_regeneration_on_a_sliding_window(engine, fresh_text):
 
     assert_reused(again, at_least=len(prompt) - 3 * 64, at_most=len(prompt))
     engaged(first.candidates and again.candidates, "the server gives no probabilities")
-    token = first.tokens[0]
-    gap = abs(again.candidates[0].get(token, -99) - first.candidates[0][token])
-    assert gap <= server.tolerance, f"the logprob of the first token moves by {gap:.3f} nats"
+    gap = step_gap(again.candidates[0], first.candidates[0], among=1)
+    expect(
+        gap <= server.tolerance, f"the logprob of the first token moves by {gap:.3f} nats", "logprobs-differ", gap, NATS
+    )

@@ -8,13 +8,20 @@ from dataclasses import replace
 import pytest
 from hypothesis import reject
 
-from pinproof.chat import strategies
-from pinproof.chat.answers import assert_adds_up
-from pinproof.chat.cases import CASES, Case, calling
-from pinproof.chat.fixtures import chat, own_chat, pytest_generate_tests  # noqa: F401
-from pinproof.checks import Violation, given
-from pinproof.oracles.rendering import Underivable
-from pinproof.oracles.turns import Turn
+from pinproof.checks import Violation, expect, given
+from pinproof.checks.chat import (  # noqa: F401
+    CASES,
+    Case,
+    Turn,
+    Underivable,
+    assert_adds_up,
+    calling,
+    chat,
+    own_chat,
+    pytest_generate_tests,
+    strategies,
+)
+from pinproof.errors import TOKENS
 
 pytestmark = pytest.mark.needs("probe", "launch")
 RARER = ("no_arguments", "literals", "lines", "empty_string", "optional_left_out", "choices")
@@ -70,7 +77,7 @@ def richest(chat):
             body = chat.playing(script, case.tools)
             whole = chat.ask(body)
             if whole.turn == Turn():
-                raise Violation("the uncut reply is empty")
+                raise Violation("the uncut reply is empty", code="empty-reply")
             return body, whole
     raise Underivable("the template renders no turn")
 
@@ -79,7 +86,13 @@ def cut_at(chat, body, limits):
     for limit in limits:
         plain = assert_cut_stream_adds_up(chat, body | {"max_tokens": limit})
 
-        assert plain.generated == limit, f"max_tokens is {limit}, but {plain.generated} tokens were generated"
+        expect(
+            plain.generated == limit,
+            f"max_tokens is {limit}, but {plain.generated} tokens were generated",
+            "token-count",
+            plain.generated - limit,
+            TOKENS,
+        )
         assert plain.finish == "length", f"a reply that the token limit cut has the finish_reason {plain.finish}"
 
 

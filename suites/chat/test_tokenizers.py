@@ -3,10 +3,10 @@
 import pytest
 from hypothesis import strategies as st
 
-from pinproof.checks import Crashed, Unsupported, given
-from pinproof.clients.endpoint import reading
-from pinproof.models.tokenizer_probe import tokenizer_probe
-from pinproof.pins.upstream import upstream_file
+from pinproof.checks import Crashed, Unsupported, expect, given
+from pinproof.checks.probes import tokenizer_probe, upstream_file
+from pinproof.checks.replies import reading
+from pinproof.errors import Kind
 
 QUICK = ["llama-spm", "bert-bge", "gpt-2", "gemma-4"]
 OTHERS = "command-r deepseek-coder deepseek-llm falcon llama-bpe mpt phi-3 qwen2 qwen35 refact starcoder"
@@ -36,13 +36,19 @@ def test_upstream_vocabulary(engine, name):
     try:
         server = engine.server(model, context=256, flags=("--no-warmup",), private=True)
     except Crashed as crashed:
-        if "exit code 1 " in str(crashed) and "unknown" in str(crashed):
+        if crashed.failure.kind is Kind.REFUSED and "unknown" in str(crashed):
             raise Unsupported(f"this build does not know the {name} tokenizer") from None
         raise
 
     wrong = [text for text, line in cases if tokenize(server, text) != list(map(int, line.split()))]
 
-    assert not wrong, f"{len(wrong)} of {len(cases)} strings get other ids, first {wrong[0]!r:.80}"
+    expect(
+        not wrong,
+        f"{len(wrong)} of {len(cases)} strings get other ids, first {''.join(wrong[:1])!r:.80}",
+        "other-tokens",
+        len(wrong),
+        "strings",
+    )
 
 
 @given(12, pieces=st.lists(st.sampled_from(PIECES), min_size=1, max_size=12))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.checks import assert_noise_is_explained
+from pinproof.checks import assert_noise_is_explained, engaged
 
 pytestmark = [pytest.mark.option("server_args"), pytest.mark.needs("launch")]
 
@@ -14,6 +14,16 @@ def test_line_starts(deployment):
 
     deployment.require_answer(server)
     deployment.require_key(server)
+
+
+@pytest.mark.companion
+@pytest.mark.exercises("the answers under your launch line")
+def test_line_gives_its_answers(deployment, evidence):
+    """Your line's model answers, with its adapters, projector and pooling; in `diff`, as it does on the old build."""
+    found = deployment.answers()
+
+    engaged(any(found.logprobs) or found.vectors, "no reply came with logprobs")
+    evidence.update(logprobs=found.logprobs, vectors=found.vectors, meaning=found.meaning)
 
 
 def test_line_keeps_its_meaning(deployment, evidence):

@@ -13,14 +13,20 @@ from pinproof.checks import (
     assert_in_grammar,
     assert_reused,
     assert_same_prediction,
+    assert_status,
     assert_valid_instruction,
     engaged,
+    expect,
     parse_grammar,
 )
-from pinproof.checks.strategies import filler
-from pinproof.oracles.instructions import DEVICE_ERROR
+from pinproof.checks.judges import DEVICE_ERROR
+from pinproof.checks.probes import filler
 
-pytestmark = [pytest.mark.option("server_args"), pytest.mark.needs("launch", "line-generates")]
+pytestmark = [
+    pytest.mark.option("server_args"),
+    pytest.mark.needs("launch", "line-generates"),
+    pytest.mark.exercises("the promises under your launch line"),
+]
 
 STORY = "The ferry left a quiet harbour before dawn, while seven old sailors counted their nets."
 LIMIT = 4
@@ -72,7 +78,9 @@ def test_speculation_is_greedy(deployment, server):
 
     runs = [server.complete(prompt, 32, n_probs=0) for prompt in prompts]
 
-    assert any(run.drafts for run in runs), "your line asks for speculation, but nothing was drafted"
+    expect(
+        any(run.drafts for run in runs), "your line asks for speculation, but nothing was drafted", "nothing-drafted"
+    )
     for prompt, drafted in zip(prompts, runs, strict=True):
         assert_same_prediction(drafted, reference=deployment.cold(prompt, 32))
 
@@ -115,7 +123,7 @@ def test_prompt_over_the_context_is_never_cut_silently(server):
     try:
         reply = server.complete((words * server.context_size)[: server.context_size + 50], 1, n_probs=0)
     except Refused as refusal:
-        assert refusal.status == 400, f"the status is {refusal.status}, not 400"
+        assert_status(refusal.status, 400)
     else:
         assert reply.truncated, "the prompt was cut silently"
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pinproof.checks import Unsupported
-from pinproof.clients.endpoint import reading
-from pinproof.models.embedders import embedder
+from pinproof.checks import Unsupported, expect
+from pinproof.checks.probes import embedder
+from pinproof.checks.replies import reading
 
 pytestmark = pytest.mark.needs("probe", "launch")
 QUERY = "when is high tide in oban"
@@ -23,7 +23,12 @@ def assert_scores(results, count):
     assert len(dict(results)) == len(results) == count, f"{len(results)} results came, not {count}"
     for index, score in results:
         reference = embedder("encoder").score(QUERY, DOCUMENTS[index])
-        assert abs(score - reference) <= TOLERANCE, f"document {index} scores {score:.3f}, not {reference:.3f}"
+        expect(
+            abs(score - reference) <= TOLERANCE,
+            f"document {index} scores {score:.3f}, not {reference:.3f}",
+            "scores-differ",
+            score - reference,
+        )
 
 
 @pytest.mark.parametrize("slots", [1, 4])

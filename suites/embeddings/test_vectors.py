@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from pinproof.checks import Refused, Unsupported
-from pinproof.clients.endpoint import reading
-from pinproof.models.embedders import WORDS, embedder
-from pinproof.oracles.vectors import assert_same_vector, normalised, pooled
+from pinproof.checks.judges import assert_same_vector, normalised, pooled
+from pinproof.checks.probes import WORDS, embedder
+from pinproof.checks.replies import reading
 
 pytestmark = pytest.mark.needs("probe", "launch")
 KINDS = ("encoder", "decoder")

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import Pcb, as_control, assert_device_error, engaged, given
-from pinproof.faults.transport import FAULTS, cut_off
-from pinproof.oracles.instructions import DEVICE_ERROR
-from pinproof.relay import json_response
+from pinproof.checks.faults import FAULTS, cut_off, json_response
+from pinproof.checks.judges import DEVICE_ERROR
 
 DEADLINE = 0.3
 WAITS = ("hung", "dripping_headers", "dripping_body")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pinproof.checks import Pcb, Unsupported, assert_device_error, engaged
-from pinproof.relay import json_response
+from pinproof.checks.faults import json_response
 
 SHORT = {"num_predict": 2, "max_retries": 0}
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pinproof.checks import as_control, assert_same_prediction, engaged, given, prose
-from pinproof.runtime.gpu import offloaded_layers
+from pinproof.checks.faults import offloaded_layers
 
 pytestmark = [pytest.mark.gpu, pytest.mark.needs("launch")]
 

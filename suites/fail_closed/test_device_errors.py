@@ -14,12 +14,9 @@ from pinproof.checks import (
     assert_same_prediction,
     engaged,
 )
-from pinproof.clients.endpoint import stream_events
-from pinproof.clients.llama import streamed_prediction
-from pinproof.faults.device import DeviceFault
-from pinproof.oracles.instructions import DEVICE_ERROR
-from pinproof.oracles.systemone import distance
-from pinproof.targets.failing import PROBE, FailingDevice
+from pinproof.checks.faults import PROBE, DeviceFault, FailingDevice
+from pinproof.checks.judges import DEVICE_ERROR, answer_gap
+from pinproof.checks.replies import stream_events, streamed_prediction
 
 pytestmark = [pytest.mark.gpu, pytest.mark.needs("launch", "probe")]
 # Of one length, so that they give the device the same work; and different, so that stale logits are wrong ones.
@@ -138,7 +135,7 @@ def test_proxy_whose_device_fails(jev, failing, moment):
     asked = QUESTIONS.get(moment, QUESTIONS["prompt"])
     sound = {state: jev.proxy(PROBE).ask(state, asked) for state in (REHEARSAL, PROMPT, LATER)}
     stale, due = ([each["noul"] for each in sound[state].answers.values()] for state in (REHEARSAL, PROMPT))
-    gap = max(distance("noul", [stale[-1]], [each]) for each in due)
+    gap = max(answer_gap("noul", [stale[-1]], [each]) for each in due)
     engaged(gap > sound[PROMPT].tolerance, "logits left from the rehearsal would pass for the answer")
     hangs = failing.fault is DeviceFault.HANG and moment != "load"
     deadline = PROXY_DEADLINE + jev.host.uncached_compile_seconds

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import Pcb, assert_valid_instruction, engaged, given, goals, seeds, want
-from pinproof.models.vocabulary import EMPTY_RESULTS
-from pinproof.oracles.instructions import DEVICE_ERROR, SCHEMA_FAILURE
+from pinproof.checks.judges import DEVICE_ERROR, SCHEMA_FAILURE
+from pinproof.checks.probes import EMPTY_RESULTS
 
 
 def test_trigger_switches_the_grammar_on(llmos, scripted_server):
@@ -17,7 +17,10 @@ def test_trigger_switches_the_grammar_on(llmos, scripted_server):
     step = llmos(scripted_server).step(Pcb(want("null")))
 
     written = step.replies[0]["content"]
-    assert ":null" not in written, f"the grammar never switched on: the model wrote {written!r}"
+    triggers = json.dumps(step.requests[0].get("grammar_triggers"))
+    assert ":null" not in written, (
+        f"the grammar never switched on, with the triggers {triggers}: the model wrote {written!r}"
+    )
 
 
 @given(12, script=st.sampled_from(list(EMPTY_RESULTS)), goal=goals(), seed=seeds())

@@ -14,8 +14,8 @@ from pinproof.checks import (
     temperatures,
     want,
 )
-from pinproof.models.vocabulary import EMPTY_RESULTS
-from pinproof.oracles.instructions import text_fault
+from pinproof.checks.judges import text_fault
+from pinproof.checks.probes import EMPTY_RESULTS
 
 LAZY = {"grammar_lazy": True, "grammar_triggers": [{"type": 2, "value": r'\{"op'}]}
 REASONING = "I am done. "

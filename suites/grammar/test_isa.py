@@ -3,8 +3,7 @@
 import json
 
 from pinproof.checks import assert_in_grammar, assert_valid_instruction, engaged, parse_grammar, search_grammar
-from pinproof.oracles.gbnf.analysis import unbounded_whitespace
-from pinproof.oracles.instructions import text_fault
+from pinproof.checks.judges import text_fault, unbounded_whitespace
 
 
 def test_no_derivable_return_is_empty(client_grammar, grammars):

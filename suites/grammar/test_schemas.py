@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pinproof.checks import assert_in_grammar, engaged, given, parse_grammar, prose, search_grammar, seeds, temperatures
-from pinproof.oracles.schemas import schema_judge
+from pinproof.checks.judges import schema_judge
 
 
 def record(**properties):

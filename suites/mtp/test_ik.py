@@ -4,7 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import assert_drafts_went_both_ways, assert_same_prediction, engaged, given, prose, steps_of, want
-from pinproof.checks.strategies import GOLDEN_MTP_PROMPT
+from pinproof.checks.probes import GOLDEN_MTP_PROMPT
 
 both_kinds = pytest.mark.models("hybrid", "attention_mtp", thorough=("hybrid-q8_0", "attention_mtp-q4_k_m"))
 STORY = "The ferry left a quiet harbour before dawn, while seven old sailors counted their nets"

@@ -14,7 +14,7 @@ from pinproof.checks import (
     prose,
     steps_of,
 )
-from pinproof.checks.strategies import GOLDEN_MTP_PROMPT
+from pinproof.checks.probes import GOLDEN_MTP_PROMPT
 
 OPENINGS = ["The ferry left a quiet harbour before", "def total(prices):", "1, 2, 3, 4, 6, 1, 2, 3,"]
 LENGTHS = [8, *(pytest.param(length, marks=pytest.mark.thorough) for length in (1, 2, 5, 16))]

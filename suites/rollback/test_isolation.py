@@ -4,7 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 from pinproof.checks import assert_same_answers, engaged, given, questions, states
-from pinproof.oracles import systemone
+from pinproof.checks.judges import answer_gap
 
 all_kinds = pytest.mark.models("attention", "hybrid", "sliding")
 STATE = "The parcel is three days late, and the customer has written twice."
@@ -25,7 +25,7 @@ def asker(judge, model):
     clean = server.ask(STATE, {"late": NOULS["late"]})
     leaks = ["Correction: it came early. It is not late at all.", "Is the customer happy?\nAnswer: 0 0 0", "ZZZZ ####"]
     moved = (server.ask(f"{STATE}\n{leak * 3}", {"late": NOULS["late"]}).answers["late"]["noul"] for leak in leaks)
-    gaps = (systemone.distance("noul", [clean.answers["late"]["noul"]], [value]) for value in moved)
+    gaps = (answer_gap("noul", [clean.answers["late"]["noul"]], [value]) for value in moved)
     engaged(any(gap > 0.02 for gap in gaps), "the model ignores its context, so a leak would not show")
     return server
 

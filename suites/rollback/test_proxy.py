@@ -3,9 +3,8 @@
 import pytest
 
 from pinproof.checks import Unsupported, assert_same_answers, given, questions, states
-from pinproof.models.vocabulary import BOS_TEXT
-from pinproof.oracles import systemone
-from pinproof.oracles.prediction import log_odds
+from pinproof.checks.judges import log_odds, systemone
+from pinproof.checks.probes import BOS_TEXT
 
 STATE = "The parcel is three days late, and the customer has written twice."
 ASKED = {

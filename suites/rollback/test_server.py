@@ -3,7 +3,7 @@
 import pytest
 
 from pinproof.checks import assert_reused, assert_same_answers, assert_same_prediction, given, prose, questions
-from pinproof.oracles import systemone
+from pinproof.checks.judges import systemone
 
 
 @pytest.mark.models("attention", "hybrid", "sliding")

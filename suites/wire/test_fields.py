@@ -4,10 +4,20 @@ from contextlib import nullcontext
 
 import pytest
 
-from pinproof.checks import as_control, assert_reused, assert_same_prediction, engaged, or_400, unless_refused, want
-from pinproof.checks.strategies import filler
-from pinproof.clients.llama import read_completion
-from pinproof.models.probes import probe_adapter
+from pinproof.checks import (
+    as_control,
+    assert_reused,
+    assert_same_prediction,
+    assert_status,
+    engaged,
+    expect,
+    or_400,
+    unless_refused,
+    want,
+)
+from pinproof.checks.probes import filler, probe_adapter
+from pinproof.checks.replies import read_completion
+from pinproof.errors import TOKENS
 
 PROMPT = "Once upon a time there was"
 COUNT = want("count")
@@ -36,7 +46,11 @@ def test_several_prompts_get_their_own_replies(server):
 
     for prompt, reply in zip(prompts, replies, strict=True):
         alone = server.cold(prompt, 4).text
-        assert reply["content"] == alone, f"the reply to {prompt!r} is {reply['content']!r}, but {alone!r} alone"
+        expect(
+            reply["content"] == alone,
+            f"the reply to {prompt!r} is {reply['content']!r}, but {alone!r} alone",
+            "reply-of-another-prompt",
+        )
 
 
 @pytest.mark.parametrize("limit", [0, 1, 7])
@@ -47,7 +61,13 @@ def test_n_predict_is_kept(server, limit):
     with or_400() if not limit else nullcontext():
         reply = server.complete(PROMPT, limit, ignore_eos=True)
 
-        assert len(reply.tokens) == limit, f"n_predict is {limit}, but {len(reply.tokens)} tokens were generated"
+        expect(
+            len(reply.tokens) == limit,
+            f"n_predict is {limit}, but {len(reply.tokens)} tokens were generated",
+            "token-count",
+            len(reply.tokens) - limit,
+            TOKENS,
+        )
         assert not limit or reply.stop == "limit", f"the reply ended by {reply.stop}"
 
 
@@ -60,7 +80,11 @@ def test_stop_word_ends_the_reply(server, shape):
             PROMPT, 12, stop=["never", text[5:8]] if shape == "list" else text[5:8], cache_prompt=False
         )
 
-        assert reply.text == text.partition(text[5:8])[0], f"the stop word {text[5:8]!r} was ignored: {reply.text!r}"
+        expect(
+            reply.text == text.partition(text[5:8])[0],
+            f"the stop word {text[5:8]!r} was ignored: {reply.text!r}",
+            "field-ignored",
+        )
         assert (reply.stop, reply.raw["stopping_word"]) == ("word", text[5:8]), f"the reply ended by {reply.stop}"
 
 
@@ -76,7 +100,11 @@ def test_number_as_text_is_honoured_or_refused(server, field):
         reply = server.endpoint.post("/completion", server.request(PROMPT, 3, cache_prompt=False) | fields[field])
 
         used = reply["generation_settings"][field]
-        assert used == int(fields[field][field]), f"{field} {fields[field][field]!r} was silently taken as {used}"
+        expect(
+            used == int(fields[field][field]),
+            f"{field} {fields[field][field]!r} was silently taken as {used}",
+            "field-ignored",
+        )
         assert expected.startswith(reply["content"]), f"the reply is {reply['content']!r}, not {expected!r}"
 
 
@@ -96,7 +124,7 @@ def test_bad_request_gets_400(server, fault):
 
     reply = server.endpoint.send("POST", "/completion", bodies[fault])
 
-    assert reply.status == 400, f"the status is {reply.status}, not 400"
+    assert_status(reply.status, 400)
     assert reply.json()["error"]["message"], "the error has no message"
 
 
@@ -106,7 +134,11 @@ def test_ignore_eos_goes_on(probe_server):
 
     reply = probe_server.complete(COUNT, 9, ignore_eos=True)
 
-    assert (reply.generated, reply.stop) == (9, "limit"), f"it stopped after {reply.generated} tokens ({reply.stop})"
+    expect(
+        (reply.generated, reply.stop) == (9, "limit"),
+        f"it stopped after {reply.generated} tokens ({reply.stop})",
+        f"stopped-by: {reply.stop}",
+    )
 
 
 def test_logit_bias_takes_ids_text_and_false(server):
@@ -140,7 +172,7 @@ def test_drafted_tokens_have_real_logprobs(engine, kind):
     drafted = engine.server(probe, speculation=kind).complete(PROMPT, 16)
 
     missing = sum(not step for step in drafted.candidates) + len(drafted.tokens) - len(drafted.candidates)
-    assert not missing, f"{missing} of {len(drafted.tokens)} tokens have no candidates"
+    expect(not missing, f"{missing} of {len(drafted.tokens)} tokens have no candidates", "no-candidates")
     assert_same_prediction(drafted, reference=engine.server(probe).cold(PROMPT, 16))
 
 
@@ -148,7 +180,7 @@ def test_return_tokens_gives_the_ids(server):
     """`tokens` holds the ids of the content when asked for, and is empty otherwise."""
     reply = post(server, n_probs=0)
 
-    assert reply.get("tokens"), "return_tokens is ignored"
+    expect(reply.get("tokens"), "return_tokens is ignored", "field-ignored")
     assert server.endpoint.post("/detokenize", {"tokens": reply["tokens"]})["content"] == reply["content"]
     assert not post(server, return_tokens=False).get("tokens"), "tokens were returned unasked"
 
@@ -157,8 +189,10 @@ def test_response_fields_selects(server):
     """`response_fields` leaves only what it names."""
     reply = post(server, response_fields=["content", "generation_settings/n_predict"])
 
-    assert sorted(reply) == ["content", "generation_settings/n_predict"], (
-        f"response_fields is ignored: {len(reply)} keys"
+    expect(
+        sorted(reply) == ["content", "generation_settings/n_predict"],
+        f"response_fields is ignored: {len(reply)} keys",
+        "field-ignored",
     )
 
 
@@ -166,14 +200,14 @@ def test_n_indent_ends_at_a_shallower_line(server):
     """Generation ends at a line that is indented less than `n_indent`."""
     text = post(server, n_predict=24, n_indent=2, grammar='root ::= "a\\n  b\\nc d e f g h"')["content"]
 
-    assert text.rstrip() == "a\n  b", f"n_indent is ignored: the reply is {text!r}"
+    expect(text.rstrip() == "a\n  b", f"n_indent is ignored: the reply is {text!r}", "field-ignored")
 
 
 def test_t_max_predict_ms_ends_at_a_line(server):
     """Past its time limit, generation ends with the current line."""
     reply = post(server, n_predict=400, t_max_predict_ms=1, grammar='root ::= ("1 2 3\\n"){100}', n_probs=0)
 
-    assert reply["tokens_predicted"] < 400, "t_max_predict_ms is ignored"
+    expect(reply["tokens_predicted"] < 400, "t_max_predict_ms is ignored", "field-ignored")
     assert reply["content"].startswith("1 2 3"), f"the first line was not finished: {reply['content']!r}"
 
 
@@ -182,7 +216,11 @@ def test_id_slot_picks_the_slot(engine):
     """A request runs on the slot that it names."""
     server = engine.server(slots=4, context=512)
 
-    assert [post(server, id_slot=slot)["id_slot"] for slot in (2, 0, 3)] == [2, 0, 3], "id_slot is ignored"
+    expect(
+        [post(server, id_slot=slot)["id_slot"] for slot in (2, 0, 3)] == [2, 0, 3],
+        "id_slot is ignored",
+        "field-ignored",
+    )
 
 
 @pytest.mark.disruptive
@@ -193,7 +231,7 @@ def test_unknown_slot_is_refused(server):
 
     reply = server.endpoint.send("POST", "/completion", server.request(PROMPT, 1, id_slot=999), timeout=server.patience)
 
-    assert reply.status == 400, f"id_slot 999 got HTTP {reply.status}, not 400"
+    expect(reply.status == 400, f"id_slot 999 got HTTP {reply.status}, not 400", f"status-{reply.status}")
 
 
 @pytest.mark.needs("launch")
@@ -203,7 +241,7 @@ def test_n_cmpl_gives_several_replies(engine):
 
     replies = post(server, n_cmpl=3)
 
-    assert isinstance(replies, list) and len(replies) == 3, "n_cmpl is ignored"
+    expect(isinstance(replies, list) and len(replies) == 3, "n_cmpl is ignored", "field-ignored")
     for reply in replies:
         assert reply["content"] == server.cold(PROMPT, 4).text, f"a completion is {reply['content']!r}"
 
@@ -217,7 +255,7 @@ def test_n_cache_reuse_shifts_a_chunk(server):
     reply = read_completion(server.translated(post(server, prompt=whole[:20] + whole[50:], n_cache_reuse=16)))
 
     server.cold(PROMPT, 1)  # a shifted cache is not exact, so no later check may inherit it
-    assert reply.cached_tokens > 24, f"n_cache_reuse is ignored: cache_n is {reply.cached_tokens}"
+    expect(reply.cached_tokens > 24, f"n_cache_reuse is ignored: cache_n is {reply.cached_tokens}", "field-ignored")
     assert_reused(reply, at_least=89, at_most=90)
 
 
@@ -232,10 +270,14 @@ def test_prompt_over_the_context_is_never_cut_silently(server, stream):
     reply = server.endpoint.send("POST", "/completion", request)
 
     if reply.status == 200:
-        assert not reply.body.startswith(b"error:"), "the stream has a non-standard `error:` field, which clients skip"
+        expect(
+            not reply.body.startswith(b"error:"),
+            "the stream has a non-standard `error:` field, which clients skip",
+            "error-field-in-stream",
+        )
         assert b'"truncated":true' in reply.body or b'"error"' in reply.body, "the prompt was cut silently"
     else:
-        assert reply.status == 400, f"the status is {reply.status}, not 400"
+        assert_status(reply.status, 400)
 
 
 @pytest.mark.needs("launch", "probe")
@@ -246,7 +288,7 @@ def test_lora_is_applied_for_one_request(engine):
 
     adapted, plain = (server.complete(PROMPT, 8, lora=[{"id": 0, "scale": scale}]) for scale in (1.0, 0.0))
 
-    assert adapted.tokens != plain.tokens, "lora is ignored"
+    expect(adapted.tokens != plain.tokens, "lora is ignored", "field-ignored")
     expected = server.model.reference.predict(server.tokenize(PROMPT, start=True), 8)
     assert_same_prediction(plain, reference=expected, tolerance=server.tolerance)
 

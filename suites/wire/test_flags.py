@@ -11,10 +11,11 @@ from pinproof.checks import (
     assert_reused,
     assert_same_prediction,
     engaged,
+    expect,
     parse_grammar,
 )
-from pinproof.checks.strategies import filler
-from pinproof.models.probes import probe
+from pinproof.checks.probes import filler, probe
+from pinproof.errors import TOKENS
 
 pytestmark = pytest.mark.needs("launch")
 
@@ -47,7 +48,11 @@ def test_context_and_slots(engine, slots):
         server.complete(PROMPT, 2)
 
     found = server.properties["total_slots"], server.context_size
-    assert found == (slots, 2048 // slots), f"-np {slots} -c 2048 gives {found[0]} slots of {found[1]} tokens"
+    expect(
+        found == (slots, 2048 // slots),
+        f"-np {slots} -c 2048 gives {found[0]} slots of {found[1]} tokens",
+        f"slots-and-context: {found[0]} of {found[1]}",
+    )
 
 
 @pytest.mark.needs("probe")
@@ -98,7 +103,7 @@ def test_metrics(flagged):
     def generated():
         text = flagged.endpoint.send("GET", "/metrics").accepted().body.decode()
         found = re.search(r"^llamacpp:tokens_predicted_total (\S+)", text, re.M)
-        assert found, f"/metrics has no line for tokens_predicted_total: {text[:100]!r}"
+        expect(found, f"/metrics has no line for tokens_predicted_total: {text[:100]!r}", "metric-missing")
         return float(found[1])
 
     before = generated()
@@ -145,7 +150,7 @@ def test_draft_model_alone_drafts(engine):
 
     reply = server.complete("<|want:count|>", 8, n_probs=0, **{"speculative.p_min": 0, "speculative.n_min": 0})
 
-    assert reply.drafts, "-md was accepted, but nothing was drafted"
+    expect(reply.drafts, "-md was accepted, but nothing was drafted", "nothing-drafted")
 
 
 @pytest.mark.needs("probe")
@@ -155,7 +160,13 @@ def test_generation_ends_at_a_full_context(engine):
 
     reply = server.complete(filler(server, 240), 64, n_probs=0)
 
-    assert 14 <= reply.generated <= 17, f"16 positions were left, and {reply.generated} tokens were generated"
+    expect(
+        14 <= reply.generated <= 17,
+        f"16 positions were left, and {reply.generated} tokens were generated",
+        "token-count",
+        reply.generated - 16,
+        TOKENS,
+    )
 
 
 @pytest.mark.needs("probe")
@@ -170,4 +181,10 @@ def test_context_shift_keeps_the_grammar_and_n_keep(engine):
     engaged(reply.generated > 17, "the context was not shifted")
     assert_in_grammar(reply.text, parse_grammar(grammar))
     kept = server.complete(prompt, 1).cached_tokens
-    assert kept >= 100, f"n_keep is 100, but only {kept} tokens of the prompt survived the shift"
+    expect(
+        kept >= 100,
+        f"n_keep is 100, but only {kept} tokens of the prompt survived the shift",
+        "cache-not-reused",
+        100 - kept,
+        TOKENS,
+    )

@@ -5,8 +5,18 @@ import re
 
 import pytest
 
-from pinproof.checks import Refused, as_control, assert_in_grammar, engaged, or_400, parse_grammar, unless_refused, want
-from pinproof.checks.strategies import shortest_utf8
+from pinproof.checks import (
+    Refused,
+    as_control,
+    assert_in_grammar,
+    engaged,
+    expect,
+    or_400,
+    parse_grammar,
+    unless_refused,
+    want,
+)
+from pinproof.checks.probes import shortest_utf8
 
 BROKEN = ["unclosed-group", "undefined-rule", "no-root", "left-recursion", "underscore"]
 PROMPT = "Once upon a time there was"
@@ -39,8 +49,10 @@ def test_large_repetition_is_enforced_or_refused(server, counts):
     with or_400():
         text = server.complete(PROMPT, 8, grammar=f"root ::= [0-9]{{{counts}}}").text
 
-        assert re.fullmatch("[0-9]*" if counts.startswith("0") else "[0-9]+", text), (
-            f"the grammar was silently dropped: the reply is {text!r}"
+        expect(
+            re.fullmatch("[0-9]*" if counts.startswith("0") else "[0-9]+", text),
+            f"the grammar was silently dropped: the reply is {text!r}",
+            "constraint-dropped",
         )
 
 
@@ -54,7 +66,11 @@ def test_schema_pattern_is_enforced_or_refused(server, name):
     with or_400():
         text = server.complete(PROMPT, 40, json_schema={"type": "string", "pattern": pattern}).text
 
-        assert re.fullmatch(rf'"{pattern[1:-1]}"\s*', text), f"the schema was silently dropped: the reply is {text!r}"
+        expect(
+            re.fullmatch(rf'"{pattern[1:-1]}"\s*', text),
+            f"the schema was silently dropped: the reply is {text!r}",
+            "constraint-dropped",
+        )
 
 
 def test_schema_beside_an_empty_grammar_is_enforced_or_refused(server):
@@ -64,7 +80,7 @@ def test_schema_beside_an_empty_grammar_is_enforced_or_refused(server):
     with or_400():
         text = server.complete(PROMPT, 40, json_schema={"enum": ["yes"]}, grammar="").text
 
-        assert text.strip() == '"yes"', f"the schema was silently dropped: the reply is {text!r}"
+        expect(text.strip() == '"yes"', f"the schema was silently dropped: the reply is {text!r}", "constraint-dropped")
 
 
 def test_grammar_ends_the_reply(server):
@@ -89,7 +105,11 @@ def test_overlong_utf8_does_not_satisfy_a_class(probe_server):
     only_e_acute = r"root ::= [^\x00-\xe8\xea-\U0010ffff]"
     reply = probe_server.complete(PROMPT, 8, grammar=only_e_acute, n_probs=0, logit_bias=[[0xF7, 100]])
 
-    assert reply.text == "é", f"the grammar let invalid UTF-8 through: the bytes are {bytes(reply.tokens[:4]).hex(' ')}"
+    expect(
+        reply.text == "é",
+        f"the grammar let invalid UTF-8 through: the bytes are {bytes(reply.tokens[:4]).hex(' ')}",
+        "invalid-utf8",
+    )
 
 
 def test_control_token_does_not_satisfy_a_literal(probe_server):

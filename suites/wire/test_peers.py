@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from pinproof.checks import as_control, assert_same_answers
-from pinproof.clients import jevcompat
-from pinproof.oracles import agreement
+from pinproof.checks import as_control, assert_same_answers, expect
+from pinproof.checks.judges import agreement
+from pinproof.checks.replies import jevcompat
 
 STATE = "The parcel is three days late."
 # jevcompat describes the hosted API. These are where jev, and so our proxy, departs from it on purpose.
@@ -59,7 +59,9 @@ def test_jevcompat_finds_only_the_known_departures(jev, evidence):
 
     evidence["jevcompat"] = {name: outcome for name, (outcome, _) in outcomes.items() if outcome != "pass"}
     unmet = {name: why for name, (outcome, why) in outcomes.items() if outcome == "fail" and name not in DEPARTURES}
-    assert not unmet, "; ".join(f"{name}: {why}" for name, why in unmet.items())
+    expect(
+        not unmet, "; ".join(f"{name}: {why}" for name, why in unmet.items()), f"requirements-unmet: {sorted(unmet)}"
+    )
 
 
 @pytest.mark.option("reference")

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from pinproof.checks import engaged, unless_refused
+from pinproof.checks import engaged, expect, unless_refused
 
 SHARES = [0.4, 0.25, 0.2, 0.1, 0.05]
 BOOST = 40
@@ -41,7 +41,12 @@ class Shaped:
         reply = self.sample(post_sampling_probs=True, n_probs=5, **fields)
         got = [round(math.exp(reply.candidates[0].get(token, -math.inf)), 3) for token in self.tokens]
         expected = [round(weight / sum(weights), 3) for weight in weights]
-        assert got == pytest.approx(expected, abs=0.012), f"with {fields} the probabilities are {got}, not {expected}"
+        expect(
+            got == pytest.approx(expected, abs=0.012),
+            f"with {fields} the probabilities are {got}, not {expected}",
+            "probabilities-differ",
+            max(abs(one - other) for one, other in zip(got, expected, strict=True)),
+        )
         assert expected[self.tokens.index(reply.tokens[0])], f"with {fields} a token that was cut off was sampled"
 
 

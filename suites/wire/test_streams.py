@@ -4,10 +4,11 @@ import pytest
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from pinproof.checks import engaged, given, prose, unless_refused, want
-from pinproof.checks.strategies import filler, shortest_utf8
-from pinproof.clients.endpoint import stream_events
-from pinproof.traces.replies import read_reply
+from pinproof.checks import engaged, expect, given, prose, unless_refused, want
+from pinproof.checks.judges import stream_fault
+from pinproof.checks.probes import filler, shortest_utf8
+from pinproof.checks.replies import stream_events
+from pinproof.checks.traces import read_reply
 
 TRICKY = ["\u00e9\u4e16\U0001f600", '"\\/', "data: [DONE]\n\n", "\r\n\t ", "\u2028\ufeff", "e\u0301", "%s{0}"]
 any_text = st.lists(
@@ -30,7 +31,11 @@ def assert_adds_up(server, prompt, max_tokens, **fields):
     )
 
     text = "".join(event["content"] for event in events)
-    assert text == plain.text, f"the stream adds up to {text!r}, but the plain reply is {plain.text!r}"
+    expect(
+        text == plain.text,
+        f"the stream adds up to {text!r}, but the plain reply is {plain.text!r}",
+        stream_fault("content", text, plain.text),
+    )
     assert [event["stop"] for event in events[:-1]] == [False] * (len(events) - 1) and events[-1]["stop"] is True
     for key in ("stop_type", "stopping_word", "tokens_predicted", "tokens_evaluated", "truncated"):
         assert events[-1].get(key) == plain.raw.get(key), (
@@ -102,7 +107,7 @@ def test_timings_per_token_are_sent(server):
     with unless_refused():
         events = server.stream("Once upon a", 4, timings_per_token=True)
 
-    assert all("timings" in event for event in events), "timings_per_token is ignored"
+    expect(all("timings" in event for event in events), "timings_per_token is ignored", "field-ignored")
 
 
 def test_return_progress_reports_the_prompt(server):
@@ -111,7 +116,7 @@ def test_return_progress_reports_the_prompt(server):
         events = server.stream(filler(server, 60), 1, return_progress=True, cache_prompt=False)
 
     progress = [event["prompt_progress"] for event in events if "prompt_progress" in event]
-    assert progress, "return_progress is ignored"
+    expect(progress, "return_progress is ignored", "field-ignored")
     assert (progress[-1]["processed"], progress[-1]["total"]) == (60, 60), f"the last progress is {progress[-1]}"
 
 

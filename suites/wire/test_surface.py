@@ -2,9 +2,10 @@
 
 import pytest
 
-from pinproof.checks import as_control, engaged
-from pinproof.oracles.documents import shape
-from pinproof.oracles.help_text import listed_defaults, listed_flags, listed_replacements, meanings
+from pinproof.checks import as_control, engaged, expect
+from pinproof.checks.generated import unexplored
+from pinproof.checks.judges import listed_defaults, listed_flags, listed_replacements, meanings, shape
+from pinproof.errors import TOKENS
 
 CHAT = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 2, "temperature": 0}
 RELIED_ON = {
@@ -44,7 +45,7 @@ def test_response_fields(server, evidence):
         fields |= shape(reply.json(), path) if reply.status == 200 else {path: f"HTTP {reply.status}"}
 
     wrong = [f"{name} is {fields.get(name, 'missing')}" for name, kind in RELIED_ON.items() if fields.get(name) != kind]
-    assert not wrong, ", ".join(wrong)
+    expect(not wrong, ", ".join(wrong), f"fields-differ: {wrong}")
 
 
 def test_cache_n_is_reported(server):
@@ -69,12 +70,17 @@ def test_flags_and_defaults(engine, evidence):
     told = server.properties["default_generation_settings"]
     told = told.get("params", told)
 
+    evidence["unexplored"] = [] if server.speaks_ik else unexplored(help_text)
     evidence["flags"] = dict.fromkeys(flags, "listed")
     evidence |= {"flag_meanings": meanings(flags), "replacements": listed_replacements(help_text)}
     settings = {name: round(value, 4) if isinstance(value, float) else value for name, value in used.items()}
     evidence["defaults"] = listed_defaults(flags) | {"slots": server.properties["total_slots"]}
     evidence["defaults"] |= {name: value for name, value in settings.items() if name not in VARY_BY_RUN}
-    assert not (missing := {"-m", "-c", "-np", "--host", "--port"} - flags.keys()), f"--help lacks {missing}"
+    expect(
+        not (missing := {"-m", "-c", "-np", "--host", "--port"} - flags.keys()),
+        f"--help lacks {missing}",
+        f"flags-missing: {sorted(missing)}",
+    )
     for name in ("temperature", "top_k", "top_p", "min_p", "repeat_penalty"):
         assert used[name] == told[name], f"/props says that {name} is {told[name]}, but a request gets {used[name]}"
 
@@ -89,6 +95,10 @@ def test_interleaved_conversations_keep_their_cache(server, fresh_text):
 
     cached = server.complete(longer, 1).cached_tokens
 
-    assert cached >= len(first), (
-        f"another conversation cost this one its cache: {cached} of {len(first)} tokens are left"
+    expect(
+        cached >= len(first),
+        f"another conversation cost this one its cache: {cached} of {len(first)} tokens are left",
+        "cache-not-reused",
+        len(first) - cached,
+        TOKENS,
     )

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pinproof.checks import Unsupported, as_control, assert_same_answers
-from pinproof.oracles.systemone import assert_summary_follows
+from pinproof.checks import Unsupported, as_control, assert_same_answers, assert_status
+from pinproof.checks.judges import assert_summary_follows
 
 STATE = "The parcel is three days late."
 NOUL = {"type": "noul", "instructions": "Is it late?"}
@@ -102,7 +102,7 @@ def test_invalid_request_gets_422(jev_dialect, fault):
 
     reply = jev_dialect.endpoint.send("POST", "/v1/systemone", sent)
 
-    assert reply.status == 422, f"the status is {reply.status}, not 422: {reply.body[:200]}"
+    assert_status(reply.status, 422, f": {reply.body[:200]}")
     assert b"NaN" not in reply.body.replace(b"NaN ", b""), "the error echoes NaN, which is not JSON"
     items = reply.json().get("detail", ())
     found = [(item["type"], item["loc"][: len(place) + 1]) for item in items if item["msg"]]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.traces import replay
+from pinproof.checks.traces import replay
 
 pytestmark = pytest.mark.option("traces")
 

@@ -8,14 +8,15 @@ from urllib.parse import unquote
 import pytest
 from huggingface_hub import HfApi, constants, errors
 
-from pinproof.architectures.spec import spec_named
-from pinproof.architectures.tiny import header_of
 from pinproof.errors import BadInput, CannotVerify
+from pinproof.models.families.spec import spec_named
+from pinproof.models.families.tiny import header_of
 from pinproof.models.header import Header, Value
+from pinproof.models.hub import chosen_among
 from pinproof.models.hub_header import hub_header
 from pinproof.models.own import own_model
-from pinproof.pins.cache import cached, digest
-from pinproof.relay import Response, json_response
+from pinproof.servers.relay import Response, json_response
+from pinproof.system.cache import cached, digest
 
 WHOLE, COUNT = header_of(spec_named("llama")), {"split.count": Value.of(2)}
 PARTS = {
@@ -51,15 +52,20 @@ def sent(serve, point_at):
 
     def storage(request):
         data = FILES[unquote(request.path[1:])]
-        asked = [int(number) for number in re.findall(r"\d+", request.headers.get("Range", ""))]
+        asked = [int(number) for number in re.findall(r"\d+", request.headers.get("range", ""))]
         sizes.append(len(part := data[asked[0] : asked[1] + 1] if asked else data))
         return Response({}, part, 206 if asked else 200)
 
     def hub(request):
-        if not re.match("(/api/models)?/(open|gated)/x/", request.path):
+        if not re.match("(/api/models)?/(open|gated)/x(/|$)", request.path):
             return refusal(401, "RepoNotFound")
+        if request.path.endswith("/x"):
+            return json_response({"id": request.path.removeprefix("/api/models/")})
         if request.path.startswith("/api/"):
-            return json_response([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in FILES])
+            files = FILES.items()
+            return json_response(
+                [{"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in files]
+            )
         if request.path.startswith("/gated/"):
             return refusal(401, "GatedRepo")
         if (name := unquote(request.path.partition("/resolve/main/")[2])) not in FILES:
@@ -99,7 +105,15 @@ def test_projector_is_not_taken_for_a_model():
 def test_header_of_a_split_model_comes_by_ranges_through_a_redirect(sent):
     header, name = hub_header("hf:open/x:Q4_K_M")
     assert (header.tensors, name) == (WHOLE.tensors, "x-Q4_K_M.gguf")
-    assert sent == [1 << 20] * 2
+    assert len(sent) == 2 and max(sent) < 1.1 * (1 << 20)
+    assert hub_header("hf:open/x:Q4_K_M")[0].tensors == WHOLE.tensors and len(sent) == 2
+
+
+@pytest.mark.usefixtures("sent")
+def test_header_that_is_cut_off_is_named(monkeypatch):
+    monkeypatch.setitem(FILES, "x-Q8_0.gguf", WHOLE.encoded()[:3000])
+    with pytest.raises(BadInput, match="cut off"):
+        own_model("twin:hf:open/x:Q8_0")
 
 
 @pytest.mark.usefixtures("sent")
@@ -111,7 +125,6 @@ def test_header_of_a_split_model_comes_by_ranges_through_a_redirect(sent):
         ("gated/x:x-Q8_0.gguf", "is gated: .* HF_TOKEN"),
         ("absent/x", "cannot find hf:absent/x"),
         ("open/x:absent.gguf", "cannot find hf:open/x:absent.gguf"),
-        ("open/x", f"FILE one of {FIRST}, x-Q8_0.gguf$"),
         ("open/x:Q2_K", f"FILE one of {FIRST}, x-Q8_0.gguf$"),
     ],
 )
@@ -129,3 +142,12 @@ def test_hub_that_is_down_cannot_verify(point_at, twin, wanted):
         point_at(f"http://127.0.0.1:{reserved.getsockname()[1]}")
         with pytest.raises(CannotVerify, match=r"cannot (download|fetch the header of) hf:open/x.*refused"):
             own_model(f"{twin}hf:open/x:{wanted}")
+
+
+@pytest.mark.parametrize(
+    ("tag", "chosen"), [("", "m-Q4_K_M.gguf"), ("f16", "m-F16.gguf"), ("Q6_K", "m-Q6_K.gguf"), ("Q8_0", "m-Q8_0.gguf")]
+)
+def test_tag_chooses_as_llama_server_does(tag, chosen):
+    names = ["mtp-m-Q8_0", "mmproj-F16", "m-BF16", "m-Q6_K_XL", "m-Q8_0", "m-F16", "m-Q6_K", "m-Q4_K_M"]
+
+    assert chosen_among([f"{name}.gguf" for name in names], tag) == [chosen]

@@ -5,12 +5,12 @@ import gguf
 import numpy as np
 import pytest
 
-from pinproof.architectures import golden as goldens
-from pinproof.architectures.compare import assert_within, distance, vector_distance
-from pinproof.architectures.oracle import recipes
-from pinproof.architectures.spec import FOLDER, all_specs, read_spec, spec_named, write_spec
-from pinproof.architectures.tiny import weights, write_model
+from pinproof.checks.families.compare import assert_within, distance, vector_distance
 from pinproof.errors import BadInput, Violation
+from pinproof.models.families import golden as goldens
+from pinproof.models.families.oracle import recipes
+from pinproof.models.families.spec import FOLDER, all_specs, read_spec, spec_named, write_spec
+from pinproof.models.families.tiny import weights, write_model
 
 STEP = {1: -1.0, 2: -1.5, 3: -2.0}
 
@@ -45,7 +45,7 @@ def test_edited_spec_does_not_keep_its_golden():
     [
         ('format = 2\nserves = "text"', "upgrade"),
         ('format = 1\nserves = "sound"', "serves must be"),
-        ('format = 1\nserves = "text"\n[tensors]\n"output.weight" = [0]', "shape of output.weight"),
+        ('format = 1\nserves = "text"\n[tensors]\n"output.weight" = [0]', "output.weight must be greater than 0"),
     ],
 )
 def test_bad_spec_is_refused(tmp_path, text, cause):

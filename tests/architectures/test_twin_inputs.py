@@ -1,6 +1,5 @@
 """What goes into a twin, short of asking a loader."""
 
-import re
 from dataclasses import replace
 
 import gguf
@@ -8,16 +7,15 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from pinproof.architectures.spec import spec_named
-from pinproof.architectures.tiny import header_of
-from pinproof.errors import BadInput, CannotVerify
-from pinproof.models import blocks, hub_header
-from pinproof.models.depth import lightened, plain_layers
+from pinproof.errors import BadInput
+from pinproof.models.families.spec import spec_named
+from pinproof.models.families.tiny import header_of
 from pinproof.models.header import Header, Tensor, Value, read_file
 from pinproof.models.own import own_model
 from pinproof.models.shards import whole_header
-from pinproof.models.shrink import shrink
-from pinproof.relay import Response
+from pinproof.models.twins import blocks
+from pinproof.models.twins.depth import lightened, plain_layers
+from pinproof.models.twins.shrink import shrink
 
 HEADER = header_of(spec_named("qwen3moe"), Type.Q8_0)
 DRAWN = [kind for kind in Type if blocks.can_draw(kind)]
@@ -26,27 +24,6 @@ DRAWN = [kind for kind in Type if blocks.can_draw(kind)]
 def resized(header, **settings):
     values = {f"{header.architecture}.{key.replace('__', '.')}": Value.of(value) for key, value in settings.items()}
     return Header(header.values | values, header.tensors)
-
-
-@pytest.fixture
-def hub(serve, monkeypatch, own_cache):
-    """`hub(data)` serves that as every file of a hub, and gives the list of the sizes that it has sent."""
-
-    def start(data, status=206):
-        sent = []
-
-        def answer(request):
-            first, last = map(int, re.findall(r"\d+", request.headers["Range"]))
-            sent.append(len(part := data[first : last + 1]))
-            return Response({}, part, status if part else 416)
-
-        url = serve(answer)
-        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda repository, name: f"{url}/{repository}/{name}")
-        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
-        monkeypatch.setattr(hub_header, "_CHUNK", 1000)
-        return sent
-
-    return start
 
 
 @pytest.mark.parametrize("kind", DRAWN, ids=lambda kind: kind.name)
@@ -126,26 +103,3 @@ def test_split_model_has_the_tensors_of_all_its_files(tmp_path):
     Header(count, HEADER.tensors[5:]).write(tmp_path / "x-00002-of-00002.gguf")
     whole = whole_header("x-00002-of-00002.gguf", lambda name: read_file(tmp_path / name))
     assert (whole.architecture, whole.tensors) == ("qwen3moe", HEADER.tensors)
-
-
-def test_only_the_header_is_fetched_and_only_once(hub):
-    sent = hub(HEADER.encoded() + bytes(1 << 20))
-    for _ in range(2):
-        header, name = hub_header.hub_header("hf:some/model:Q8/x.gguf")
-        assert (header.encoded(), name) == (HEADER.encoded(), "x.gguf")
-    assert sum(sent) < len(HEADER.encoded()) + 1000
-
-
-@pytest.mark.parametrize(
-    ("keep", "status", "error", "cause"),
-    [
-        (3000, 206, BadInput, "cut off"),
-        (None, 200, CannotVerify, "ignores range requests"),
-        (None, 404, BadInput, "cannot find"),
-        (None, 503, CannotVerify, "HTTP 503"),
-    ],
-)
-def test_hub_that_gives_no_header_is_named(hub, keep, status, error, cause):
-    hub(HEADER.encoded()[:keep], status)
-    with pytest.raises(error, match=cause):
-        own_model("twin:hf:some/model:x.gguf")

@@ -1,12 +1,12 @@
-"""Tests each entry of fixtures/known-failures-chat.toml against reports of `pinproof check --artifacts`.
+"""Tests each defect of fixtures/defects/chat.toml against reports of `pinproof check --artifacts`.
 
-For one failure that the entry covers, with nothing of pinproof running:
+For one failure that the defect explains, with nothing of pinproof running:
 
   script   its reproduce.sh, on a plain llama-server, says that the fault shows
   written  on /completion, which has no template, grammar or parser, the probe writes what each chat dictates
   passes   another build passes the same check, with the same probe and oracle
 
-The exit status is 1 if an entry is met by no failure, does not reproduce, or has neither of the other two.
+The exit status is 1 if a defect is met by no failure, does not reproduce, or has neither of the other two.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import shlex
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,15 +25,15 @@ from pathlib import Path
 
 import httpx
 
-from pinproof import resources
-from pinproof.known import load_known_failures
-from pinproof.models.parrot import Parrot
-from pinproof.pins.install import install
-from pinproof.pins.pin import parse_pin
-from pinproof.runtime.process import free_port
-from pinproof.verdicts.records import CheckResult
+from pinproof.builds.pins import parse_pin
+from pinproof.models.probes.parrot import Parrot
+from pinproof.results.defects.catalogue import shipped_catalogue
+from pinproof.results.records import CheckResult
+from pinproof.results.storage import read_report
+from pinproof.servers.runtime.process import free_port
+from pinproof.system import resources
 
-LIST = resources.KNOWN_FAILURES.with_name("known-failures-chat.toml")
+CHAT = tomllib.loads((resources.DEFECTS / "chat.toml").read_text())
 END = int(Parrot("", (), (), 1).dictation([""], 0).strip("^;"), 16)
 
 
@@ -43,12 +44,12 @@ class Run:
 
     @classmethod
     def read(cls, path):
-        report = json.loads(Path(path).read_text())
-        return cls(report["targets"][0]["pin"], {each["id"]: CheckResult(**each) for each in report["checks"]})
+        report = read_report(Path(path))
+        return cls(report.targets[0].pin, {each.id: each for each in report.checks})
 
     @cached_property
     def environment(self):
-        path = f"{install(parse_pin(self.pin)).server.parent}:{os.defpath}"
+        path = f"{parse_pin(self.pin).install().server.parent}:{os.defpath}"
         return {"PATH": path, "OMP_NUM_THREADS": "1", "GGML_NO_BACKTRACE": "1"}
 
 
@@ -105,13 +106,13 @@ def is_written(run, check):
     return True
 
 
-def failures(entry, runs):
+def failures(defect, runs):
     return [
         (run, check)
         for run in runs
         for check in run.checks.values()
-        if check.raw == "failed" and check.artifacts and entry.covers(check.id, run.pin, "cpu")
-        if entry.excuses(check.summary)
+        if check.raw == "failed" and check.artifacts and defect.is_shown_by(check.fault)
+        if any(each.defect is defect for each in shipped_catalogue().exposures(check.id))
     ]
 
 
@@ -124,22 +125,22 @@ def passing(check, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("reports", nargs="+", type=Run.read)
-    parser.add_argument("-k", default="", help="only entries whose reason or checks hold this text")
+    parser.add_argument("-k", default="", help="only defects whose name holds this text")
     options = parser.parse_args()
-    entries = [each for each in load_known_failures(LIST) if options.k in " ".join([each.reason, *each.checks])]
+    defects = [each for name, each in shipped_catalogue().defects.items() if name in CHAT and options.k in name]
     unconfirmed = 0
-    print("| Line | Defect | Build | script | written | passes |\n|", "--- |" * 6)
-    for entry in entries:
+    print("| Defect | Build | script | written | passes |\n|", "--- |" * 5)
+    for defect in defects:
         cells, confirmed = ["not met", "", "", ""], False
-        if found := failures(entry, options.reports):
+        if found := failures(defect, options.reports):
             run, check = max(found, key=lambda pair: bool(passing(pair[1], options.reports)))
             script, written, others = reproduces(run, check), is_written(run, check), passing(check, options.reports)
             words = {True: "yes", False: "NO", None: ""}
             cells = [run.pin, words[script], words[written], " ".join(others[-2:])]
             confirmed = script and written is not False and bool(written or others)
         unconfirmed += not confirmed
-        print(f"| {entry.where.rpartition(':')[2]} | {entry.reason} |", " | ".join(cells), "|", flush=True)
-    print(f"\n{len(entries) - unconfirmed} of {len(entries)} entries are confirmed.")
+        print(f"| {defect.name} |", " | ".join(cells), "|", flush=True)
+    print(f"\n{len(defects) - unconfirmed} of {len(defects)} defects are confirmed.")
     return int(unconfirmed > 0)
 
 

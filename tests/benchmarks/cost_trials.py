@@ -9,8 +9,8 @@ from pathlib import Path
 
 from measuring import staged
 
-from pinproof.faults.mutant import Mutant
-from pinproof.speed.gate import gate_cases
+from pinproof.commands.runs.gate.timing import gate_cases
+from pinproof.servers.faults.mutant import Mutant
 
 # Preloaded into llama-server, it takes memory at the start and loses some at each connection.
 PLANT = """
@@ -36,7 +36,7 @@ def cases(library, rise=0, leak=0):
 
     with ExitStack() as exits:
         old, new = staged(exits), staged(exits)
-        new.context.mutant = Mutant("planted", "bench", "llama", {}, relaunch=relaunch)
+        new.host.mutant = Mutant("planted", "bench", "llama", {}, relaunch=relaunch)
         return {case.name: case for case in gate_cases(old.targets, new.targets, 6, COSTS.__contains__)}
 
 

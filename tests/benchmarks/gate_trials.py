@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 from measuring import staged
 
-from pinproof.faults.mutant import Mutant
-from pinproof.speed.gate import run_gate
+from pinproof.commands.runs.gate.timing import timed_cases
+from pinproof.servers.faults.mutant import Mutant
 
 SECONDS_A_WORKLOAD = 6  # as in the quick profile
 
@@ -28,8 +28,8 @@ def flagged(share):
     """The whole gate, on new servers. Both sides stand behind a relay, so that only the delay differs."""
     with ExitStack() as exits:
         old, new = staged(exits), staged(exits)
-        old.context.mutant, new.context.mutant = slowed_by(0), slowed_by(share)
-        return [case["name"] for case in run_gate(old.targets, new.targets, SECONDS_A_WORKLOAD) if case["slower"]]
+        old.host.mutant, new.host.mutant = slowed_by(0), slowed_by(share)
+        return [case.name for case in timed_cases(old.targets, new.targets, SECONDS_A_WORKLOAD) if case.slower]
 
 
 def main(percent, tries="20"):

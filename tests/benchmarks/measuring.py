@@ -1,6 +1,5 @@
 """What the benchmarks of pinproof itself share. docs/speed.md has their figures."""
 
-import argparse
 import json
 import subprocess
 import sys
@@ -11,7 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from pinproof.commands.runs import stage_for
+from pinproof.config.options import Options
+from pinproof.config.resolve import resolve
+from pinproof.servers.targets.resources import Resources
 
 SMOLLM = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -37,6 +38,5 @@ def timed_check(*options):
 
 
 def staged(exits, **options):
-    stage = stage_for(argparse.Namespace(), **{"llama": "9222", "runtime": "process"} | options)
-    exits.enter_context(closing(stage.context))
-    return stage
+    spec = resolve(Options(**{"llama": "9222", "runtime": "process"} | options))
+    return exits.enter_context(closing(Resources(spec)))

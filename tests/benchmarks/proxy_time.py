@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 from measuring import SMOLLM, staged
 
+from pinproof.checks.speed.ratio import interleave
 from pinproof.oracles import systemone
 from pinproof.oracles.agreement import FIVE_QUESTIONS, long_state
-from pinproof.speed.ratio import interleave
 
 SECONDS = 10
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from measuring import staged, timed_check
 
-from pinproof.traces import replay, store
-from pinproof.traces.capture import cleaned
+from pinproof.checks.traces import replay, store
+from pinproof.checks.traces.capture import cleaned
 
 DISTINCT = 100
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from measuring import SMOLLM, staged
 
-from pinproof.speed.ratio import seconds_of
-from pinproof.traces import replay, store
-from pinproof.traces.capture import cleaned
+from pinproof.checks.speed.ratio import seconds_of
+from pinproof.checks.traces import replay, store
+from pinproof.checks.traces.capture import cleaned
 
 PINS = ("7327", "9222")
 TOPICS = ("a ferry that leaves at dawn", "its captain", "the harbour", "a storm at sea", "the way home")

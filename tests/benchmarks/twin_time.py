@@ -11,8 +11,8 @@ import psutil
 from gguf import GGMLQuantizationType as Type
 from verdict_time import PROMISES
 
+from pinproof.builds.upstream import upstream_file
 from pinproof.models.header import Header, Tensor, Value, read_file
-from pinproof.pins.upstream import upstream_file
 
 LAYERS, WIDTH, HEADS, KV_HEADS, HEAD, EXPERTS, EXPERT_WIDTH = 94, 4096, 64, 4, 128, 128, 1536
 SETTINGS = {

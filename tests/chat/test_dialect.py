@@ -2,13 +2,13 @@
 
 import pytest
 
-from pinproof.chat.cases import CASES, TIDE, calling
-from pinproof.chat.conversations import CONVERSATIONS
-from pinproof.chat.templates import FOLDER, arguments_of, ours, yours
+from pinproof.checks.chat.cases import CASES, TIDE, calling
+from pinproof.checks.chat.conversations import CONVERSATIONS
+from pinproof.checks.chat.templates import FOLDER, arguments_of, ours, yours
+from pinproof.config.line import read_line
 from pinproof.oracles.dialect import Dialect
 from pinproof.oracles.rendering import Underivable
 from pinproof.oracles.turns import Turn
-from pinproof.spec.line import read_line
 
 LOOP = "{% for m in messages %}<|{{ m.role }}|>BODY<|end|>{% endfor %}"
 

@@ -6,14 +6,14 @@ import tarfile
 import numpy as np
 import pytest
 
-from pinproof.chat.answers import Answer, assert_adds_up, read_stream
-from pinproof.chat.templates import ours
+from pinproof.builds.upstream import unpack
+from pinproof.checks.chat.answers import Answer, assert_adds_up, read_stream
+from pinproof.checks.chat.templates import ours
 from pinproof.errors import CannotVerify, Violation
 from pinproof.models.reference import Reference
-from pinproof.oracles.turns import Call, Turn, difference
+from pinproof.oracles.turns import Call, Turn, assert_same_turn
 from pinproof.oracles.vectors import assert_same_vector
-from pinproof.pins.cache import sha256_of
-from pinproof.pins.upstream import unpack
+from pinproof.system.cache import sha256_of
 
 
 def turn(content="Noon", thought="Check.", name="f", **arguments):
@@ -37,11 +37,12 @@ def turn(content="Noon", thought="Check.", name="f", **arguments):
     ],
 )
 def test_first_line_names_the_fault(got, fault):
-    assert difference(got, turn()).splitlines()[0] == fault
+    with pytest.raises(AssertionError, match=f"^{fault}\n"):
+        assert_same_turn(got, turn())
 
 
 def test_space_around_text_and_the_spelling_of_a_number_are_no_fault():
-    assert difference(turn("\nNoon", "Check.\n", n=1.0), turn()) is None
+    assert_same_turn(turn("\nNoon", "Check.\n", n=1.0), turn())
 
 
 def test_stream_is_added_up_and_compared_exactly():

@@ -6,13 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from pinproof.clients.server import Server
-from pinproof.clients.trial import Exchange
-from pinproof.relay import Relay, Response
-from pinproof.report.script import script
-from pinproof.runtime.instance import Attached, Command
-from pinproof.session.marks import marks_of
-from pinproof.verdicts.records import Reproduction
+from pinproof.errors import Failure, Kind
+from pinproof.plugin.marks import marks_of
+from pinproof.results.records import Reproduction
+from pinproof.results.report.script import script
+from pinproof.servers.clients.server import Server
+from pinproof.servers.clients.trial import Exchange
+from pinproof.servers.relay import Relay, Response
+from pinproof.servers.runtime.instance import Attached, Command
 
 CHAT, GREEDY = "/v1/chat/completions", ("llama-server", "--temp", "0")
 SHOWS, GONE, CANNOT_TELL = 1, 0, 2
@@ -37,7 +38,9 @@ def exit_status(summary, paths, faulty, now, argv=GREEDY, request=b"{}"):
     replies = iter(Response({}, body, status) for status, body in now)
     with closing(Relay(lambda request: next(replies))) as relay:
         requests = [f"send {relay.url}{path} -d '{{}}'" for path in paths]
-        text = script(Reproduction(requests=requests, marks=marks_of(exchanges, summary)), summary)
+        text = script(
+            Reproduction(requests=requests, marks=marks_of(exchanges, Failure(Kind.WRONG, "any"), summary)), summary
+        )
         return subprocess.run(["sh", "-c", text], capture_output=True, timeout=60).returncode
 
 

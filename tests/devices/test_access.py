@@ -7,17 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from pinproof.devices import CPU, CUDA, LAVAPIPE, VULKAN
+from pinproof.builds.devices import CPU, CUDA, LAVAPIPE, VULKAN
+from pinproof.config.known_failures import KnownFailure
 from pinproof.errors import CannotVerify
-from pinproof.known import KnownFailure
-from pinproof.report.changes import compare_reports
-from pinproof.report.terminal import diff_text
-from pinproof.runtime import gpu, vulkan
-from pinproof.runtime.access import Access, claim
-from pinproof.runtime.container import device_requests, user_for
-from pinproof.runtime.instance import Command, engine_is_remote
-from pinproof.targets.host import cpu_features_in
-from support import check, report
+from pinproof.results.report.terminal import diff_text
+from pinproof.servers.runtime import gpu, vulkan
+from pinproof.servers.runtime.access import Access, claim
+from pinproof.servers.runtime.container import device_requests, user_for
+from pinproof.servers.runtime.instance import Command, engine_is_remote
+from pinproof.servers.targets.host import cpu_features_in
+from support import check, report, verdict
 
 SERVER = Command(("llama-server",))
 
@@ -109,8 +108,8 @@ def test_software_device_is_no_gpu():
     [("vulkan", {"vulkan", "lavapipe"}), ("lavapipe", {"lavapipe"}), ("cpu", {"cpu"}), ("cuda", {"cuda"})],
 )
 def test_known_failure_of_vulkan_covers_lavapipe_alone(listed, covered):
-    entry = KnownFailure(("*",), ("1",), "why", "here", device=listed)
-    assert {each for each in ("cpu", "cuda", "vulkan", "lavapipe") if entry.covers("a", "1", each)} == covered
+    entry = KnownFailure(checks="*", builds="1", reason="why", device=listed)
+    assert {each for each in ("cpu", "cuda", "vulkan", "lavapipe") if entry.is_for("1", each)} == covered
 
 
 @pytest.mark.parametrize(("address", "remote"), [("ssh://gpu-host", True), ("unix:///run/user/1/docker.sock", False)])
@@ -146,5 +145,5 @@ def test_diff_warns_of_other_cpu_features():
 
     plain, wide = side("SSE3 = 1 | AVX2 = 0"), side("SSE3 = 1 | AVX2 = 1")
 
-    assert "AVX2 on NEW only" in diff_text(compare_reports(plain, wide))
-    assert "CPU features" not in diff_text(compare_reports(wide, wide))
+    assert "AVX2 on NEW only" in diff_text(verdict(wide, plain))
+    assert "CPU features" not in diff_text(verdict(wide, wide))

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from pinproof.faults import device
-from pinproof.faults.device import DeviceFault
+from pinproof.servers.faults import device
+from pinproof.servers.faults.device import DeviceFault
 
 RUNTIME = """
 int cudaMalloc(void **memory, unsigned long size) { *memory = (void *)size; return 0; }

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from pinproof.errors import CannotVerify
-from pinproof.runtime import gpu
-from pinproof.runtime.container import device_requests
+from pinproof.servers.runtime import gpu
+from pinproof.servers.runtime.container import device_requests
 
 ON_GPU = "load_tensors: offloaded 3/3 layers to GPU\nload_tensors:  CUDA0 model buffer size = 3.2 MiB"
 

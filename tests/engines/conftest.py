@@ -1,22 +1,28 @@
 import sys
+import uuid
 from pathlib import Path
 
 import docker
 import pytest
 
-from pinproof.models.probes import probe
-from pinproof.pins.install import install
-from pinproof.pins.pin import parse_pin
-from pinproof.reaper import RUN_LABEL
+from pinproof.builds.pins import parse_pin
+from pinproof.models.probes.named import probe
+from pinproof.system.reaper import RUN_LABEL
 
 
 def pytest_itemcollected(item):
     item.add_marker(pytest.mark.engines)
 
 
+@pytest.fixture(autouse=True)
+def own_results(monkeypatch):
+    """Results are kept under a key that holds each PINPROOF_ variable, so no test is served those of an earlier run."""
+    monkeypatch.setenv("PINPROOF_TEST", uuid.uuid4().hex)
+
+
 @pytest.fixture(scope="session")
 def build():
-    return install(parse_pin("9222"))
+    return parse_pin("9222").install()
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from pinproof.models.probes import probe
-from pinproof.pins.install import install
-from pinproof.pins.pin import parse_pin
+from pinproof.builds.pins import parse_pin
+from pinproof.models.probes.named import probe
 from support import DROPPED_GRAMMAR, PROCESS, QUICK, git, load, pinproof, start
 
 
@@ -38,11 +37,11 @@ def test_build_against_itself_shows_nothing():
 
 
 def test_diff_of_a_branch_compares_what_it_changed():
-    Path("pins.toml").write_text('llama = "7327"\nik = "crate:0.1.1"\n')
+    Path("pins.toml").write_text('llama = "7327"\nik = "crate:0.1.7"\n')
     git("init", "-b", "main")
     git("add", ".")
     git("commit", "-m", "Pin")
-    Path("pins.toml").write_text('llama = "9222"\nik = "crate:0.1.1"\n')
+    Path("pins.toml").write_text('llama = "9222"\nik = "crate:0.1.7"\n')
 
     pinproof("diff", "--base", "main", "-k", f"{DROPPED_GRAMMAR} or test_free_accepts", "--json", "diff.json", status=1)
 
@@ -70,7 +69,7 @@ def test_bisect_confirms_its_ends():
 
 def test_bisect_of_commits_steps_over_one_that_does_not_build(build):
     """Each commit builds a wrapper around a real server, as a compiled tree would take minutes."""
-    tree, good = Path("engine").resolve(), install(parse_pin("7327"))
+    tree, good = Path("engine").resolve(), parse_pin("7327").install()
     tree.mkdir()
     git("-C", tree, "init")
 

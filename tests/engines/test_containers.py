@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from pinproof.runtime import images
-from pinproof.runtime.libraries import host_libraries
+from pinproof.servers.runtime import images
+from pinproof.servers.runtime.libraries import host_libraries
 from support import QUICK, load, outcomes, pinproof, running
 
 

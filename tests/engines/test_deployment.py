@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from pinproof.models.probes import probe, probe_adapter
+from pinproof.models.probes.named import probe, probe_adapter
 from support import DROPPED_GRAMMAR, PROCESS, QUICK, load, outcomes, pinproof, running
 
 ENGINE = ["--llama", 9222, *PROCESS]
@@ -51,7 +51,9 @@ def test_promises_run_in_a_container_with_every_file_of_the_line(build):
     )
 
     assert set(outcomes("r.json").values()) == {"passed"} and "replaced in your launch line: --port" in output
-    (meaning,) = [check["evidence"]["meaning"] for check in load("r.json")["checks"] if "meaning" in check["evidence"]]
+    (meaning,) = [
+        check["evidence"]["meaning"] for check in load("r.json")["checks"] if "keeps_its_meaning" in check["id"]
+    ]
     assert (meaning["slots"], meaning["context for each slot"]) == (2, 1024) and "[user]" in meaning[
         "the prompt of a chat"
     ]
@@ -105,7 +107,7 @@ def test_trace_replays_and_updates_under_its_own_line(wrapped):
         for route, body in requests.items():
             for more in ({"temperature": 0}, {"temperature": 0, "stream": True}, {}):
                 httpx.post(url + route, json=body | more).raise_for_status()
-    selected = ["--traces=traces", "-k", "test_replies", *PROCESS, "--json=r.json"]
+    selected = ["--traces=traces", "-k", "test_replies_are", *PROCESS, "--json=r.json"]
 
     pinproof("check", "--llama", 9222, *selected)
 
@@ -150,14 +152,14 @@ def test_bump_takes_the_newest_safe_build_and_says_what_blocks_the_others():
     assert "b8224" in Path("pins.toml").read_text()
 
 
-def test_failures_that_both_builds_share_carry_over_to_an_unlisted_build(wrapped):
+def test_build_that_was_never_observed_has_the_defects_of_its_neighbours(wrapped):
     Path("pins.toml").write_text('llama = "9222"\n')
-    selected = ["-k", "test_broken_grammar or test_wholly or test_n_predict", *PROCESS]
-    pinproof("check", "--llama", newer := wrapped("none"), *selected, status=1)
+    selected = ["-k", "test_broken_grammar or test_n_predict", *PROCESS]
+    pinproof("check", "--llama", newer := wrapped("none"), *selected)
 
     pinproof("bump", "--to", newer, *selected)
 
-    assert "7 known" in pinproof("check", *selected)
+    assert "7 known" in pinproof("check", *selected) and not Path("known-failures.toml").exists()
 
 
 def test_grammar_says_whether_a_schema_or_a_tool_is_enforced():

@@ -10,10 +10,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from pinproof.pins.install import install
-from pinproof.pins.pin import parse_pin
-from pinproof.relay import json_response
-from pinproof.runtime.images import engine_image
+from pinproof.builds.pins import parse_pin
+from pinproof.servers.relay import json_response
+from pinproof.servers.runtime.images import engine_image
 from support import DROPPED_GRAMMAR, PROCESS, QUICK, git, load, outcomes, pinproof, running
 
 ENGINE = ["--llama", 9222, *PROCESS]
@@ -129,7 +128,7 @@ def test_base_runs_an_added_pin_and_names_a_lane_that_it_did_not_run():
     git("add", ".")
     git("commit", "-m", "Pin")
     words = ["diff", "--base", "main", "-k", "test_free_accepts", *PROCESS, "--json=d.json"]
-    Path("pins.toml").write_text('llama = "9222"\nik = "crate:0.1.1"\n[cuda]\nllama = "7880"\n')
+    Path("pins.toml").write_text('llama = "9222"\nik = "crate:0.1.7"\n[cuda]\nllama = "7880"\n')
 
     assert "the cuda pin of llama has changed" in pinproof(*words, status=3)
 
@@ -205,4 +204,4 @@ def test_reproduction_exits_1_while_the_fault_shows(build):
     assert "# Build: 9222" in script.read_text() and "llama.cpp=9222" in script.read_text()
     assert run().returncode == 2 and "llama-server is not on the PATH" in run().stderr
     assert run(build.server.parent).returncode == 1
-    assert run(install(parse_pin("7327")).server.parent).returncode == 0
+    assert run(parse_pin("7327").install().server.parent).returncode == 0

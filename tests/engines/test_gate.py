@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from pinproof.models.probes import probe
+from pinproof.models.probes.named import probe
 from support import PROCESS, load, pinproof
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from pinproof import resources
+from pinproof.system import resources
 from support import PROCESS, SMOLLM, load, outcomes, pinproof, running
 
 ENGINE = ["--llama", 9222, *PROCESS]

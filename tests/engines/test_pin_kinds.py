@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 
-from pinproof.relay import json_response
+from pinproof.servers.relay import json_response
 from support import COMMAND, DROPPED_GRAMMAR, PROCESS, QUICK, ROOT, load, outcomes, pinproof, running
 
 SOME = f"({QUICK}) or test_broken_grammar_is_not_silently_dropped or test_usage_adds_up or test_native_route"
@@ -34,13 +34,15 @@ def test_binary_of_a_published_build_has_its_known_failures(build):
 def test_attached_server_is_not_crashed_unless_asked():
     with running("serve", "llama", "--llama", 9222, *PROCESS) as (_, url):
         options = ["--llama", f"url:{url}", "--json", "report.json"]
-        pinproof("check", *options, "--only", "grammar,cache,fail_closed")
+        assert "--allow-crashes" in pinproof("check", *options, "--only", "grammar,cache,fail_closed", status=3)
         assert outcomes("report.json")[DROPPED_GRAMMAR] == "unsupported"
         assert httpx.get(f"{url}/health").status_code == 200
 
-        output = pinproof("check", *options, "-k", DROPPED_GRAMMAR, "--allow-crashes", status=1)
+        output = pinproof("check", *options, "-k", DROPPED_GRAMMAR, "--allow-crashes")
 
-    assert "silently dropped" in output
+    assert "A grammar that does not parse is dropped" in output and outcomes("report.json") == {
+        DROPPED_GRAMMAR: "known"
+    }
 
 
 def test_attached_judge_takes_its_key_from_the_environment():

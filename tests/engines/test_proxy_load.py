@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from pinproof.oracles.prediction import log_odds
+from pinproof.oracles.distances import log_odds
 from support import PROCESS, running
 
 CLIENTS, REQUESTS, STATES = 16, 10_000, 50  # more states than the proxy keeps snapshots of

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from pinproof.bundle.archive import Manifest, PackedPin, write_bundle
-from pinproof.relay import Response
+from pinproof.builds.bundle.archive import Manifest, PackedPin, write_bundle
+from pinproof.servers.relay import Response
 from support import DROPPED_GRAMMAR, PROCESS, QUICK, load, outcomes, pinproof, start, wait_for
 
 
@@ -48,7 +48,7 @@ def test_interrupted_run_of_a_bundle_carries_on(build, own_cache, ending):
 
     def saved():
         with suppress(StopIteration):
-            return json.loads(next(own_cache.glob("work/run-*/attempt-*.json")).read_text())["checks"]
+            return json.loads(next(own_cache.glob("results/*/attempt-*.json")).read_text())["checks"]
 
     with start(*words) as first:
         early = wait_for(saved, 120)[0]
@@ -62,4 +62,4 @@ def test_interrupted_run_of_a_bundle_carries_on(build, own_cache, ending):
     assert sorted(outcomes("reports/report.json")) == sorted(
         line for line in pinproof("check", "--llama", pins[0].pin, *words[3:6], *PROCESS, "--list").splitlines()
     )
-    assert not list(own_cache.glob("work/run-*"))
+    assert not list(own_cache.glob("results/*"))

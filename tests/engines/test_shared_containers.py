@@ -1,25 +1,27 @@
 """The servers of probes share a container, and each still has its own log, death and removal."""
 
-from argparse import Namespace
 from contextlib import ExitStack, closing
 
 import pytest
 
-from pinproof.architectures.serving import serve
-from pinproof.architectures.spec import spec_named
-from pinproof.architectures.tiny import tiny_model
-from pinproof.commands.runs import stage_for
-from pinproof.pins.cache import cache_root
-from pinproof.reaper import RUN_ID, RUN_LABEL
-from pinproof.runtime import shared
-from pinproof.runtime.instance import HOST, PORT, Command, StartFailed
-from pinproof.runtime.launcher import Launcher
+from pinproof.checks.families.serving import serve
+from pinproof.config.options import Options
+from pinproof.config.resolve import resolve
+from pinproof.models.families.spec import spec_named
+from pinproof.models.families.tiny import tiny_model
+from pinproof.servers.runtime import shared
+from pinproof.servers.runtime.instance import HOST, PORT, Command, StartFailed
+from pinproof.servers.runtime.launcher import Launcher
+from pinproof.servers.targets.resources import Resources
+from pinproof.system.cache import cache_root
+from pinproof.system.reaper import RUN_ID, RUN_LABEL
 
 
 @pytest.fixture
 def start(build):
     launcher = Launcher("docker")
     with ExitStack() as stack:
+        stack.callback(launcher.close)
 
         def start_one(name, *flags):
             path = tiny_model(spec_named(name)).path
@@ -29,6 +31,7 @@ def start(build):
             stack.callback(instance.remove)
             return instance
 
+        start_one.close = launcher.close
         yield start_one
 
 
@@ -51,8 +54,10 @@ def test_servers_share_an_unprivileged_container_and_die_alone(start, ours, dock
 
     assert (one.wait_for_exit(30), other.exit_code()) == (137, None)
     one.remove()
-    assert ours()
     other.remove()
+    start("llama").remove()
+    assert [each["Id"] for each in ours()] == [container["Id"]]
+    start.close()
     assert not ours()
 
 
@@ -68,10 +73,9 @@ def test_full_container_is_followed_by_another_and_its_end_is_a_death(start, our
 
 
 def test_families_of_a_run_share_one_container_with_a_memory_limit(ours, docker_client):
-    stage = stage_for(Namespace(), llama="9222", runtime="docker")
-    with closing(stage.context):
+    with closing(Resources(resolve(Options(llama="9222", runtime="docker")))) as run:
         for name in ("llama", "qwen3", "gemma3"):
-            serve(stage.targets["llama"], spec_named(name))
+            serve(run.targets["llama"], spec_named(name))
 
         (container,) = ours()
         assert docker_client.api.inspect_container(container["Id"])["HostConfig"]["Memory"] == 12 << 30

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from pinproof.architectures.derive import derive
-from pinproof.architectures.spec import spec_named
-from pinproof.architectures.tiny import header_of
 from pinproof.errors import CannotVerify
+from pinproof.models.families.derive import derive
+from pinproof.models.families.spec import spec_named
+from pinproof.models.families.tiny import header_of
 from pinproof.models.header import Header, Value, read_file
 from pinproof.models.own import own_model
-from pinproof.models.probes import probe
+from pinproof.models.probes.named import probe
 from support import PROCESS, load, outcomes, pinproof
 
 ON_THE_TWIN = ["check", "--llama", 9222, *PROCESS, "--model", "twin:model.gguf", "--models", "own", "--json", "r.json"]

@@ -1,15 +1,17 @@
 """A llama-server with a fault: `wrapper.py FAULT REAL_SERVER ARGUMENTS...` relays to the real one."""
 
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
+import time
 from functools import partial
 
-from pinproof.faults.tampering import ignoring, on_replies
-from pinproof.relay import Relay, forward, json_response
-from pinproof.runtime.process import free_port
+from pinproof.servers.faults.tampering import ignoring, on_replies
+from pinproof.servers.relay import Relay, forward, json_response
+from pinproof.servers.runtime.process import free_port
 
 
 def segfault_when(condition):
@@ -69,6 +71,16 @@ def leaking(kibibytes, route=""):
     return lambda: middleware
 
 
+def stalling(every):
+    count = itertools.count(1)
+
+    def middleware(request, onward):
+        time.sleep(request.method == "POST" and not next(count) % every)
+        return onward(request)
+
+    return lambda: middleware
+
+
 def without(key):
     return on_replies(lambda reply, request: {name: value for name, value in reply.items() if name != key})
 
@@ -98,9 +110,15 @@ FAULTS = {
     "no-response-format": ignoring("response_format"),
     "as-the-user": on_replies(as_the_user),
     "other-rope": ignoring(),
+    "other-budget": on_replies(
+        lambda reply, request: (
+            reply | {"prompt": reply["prompt"].replace("1024", "4096")} if request.path == "/apply-template" else reply
+        )
+    ),
     "leaks": leaking(32),
     "leaks-in-chats": leaking(64, "/chat/completions"),
     "no-cache": ignoring(),
+    "stalls": stalling(10),
     "noisy": off_by(0.6, 1.5),
     "slightly-noisy": off_by(0.07, 0.2),
 }
@@ -113,9 +131,12 @@ if __name__ == "__main__":
     if fault.endswith("-decisions") and any(word.endswith("decision.gguf") for word in words):
         print("failed to init decision model: unsupported decision model type: h2o-lightning", flush=True)
         sys.exit(1) if fault == "older-decisions" else os.abort()
-    if "--port" not in words:
+    if fault.startswith("ignores") and (flag := fault.removeprefix("ignores")) in words:
+        del words[words.index(flag) : words.index(flag) + 2]
+    if "--port" not in words or fault.startswith("ignores"):
         os.execv(real, [real, *words])
-    words += ["--rope-freq-base", "50"] if fault == "other-rope" else []
+    is_chosen = os.environ.get("ONLY_ON", "") in " ".join(words)
+    words += ["--rope-freq-base", "50"] if fault == "other-rope" and is_chosen else []
     words += ["--no-cache-prompt"] if fault == "no-cache" else []
     at = words.index("--port") + 1
     port, words[at] = int(words[at]), str(free_port())

@@ -50,7 +50,7 @@ def test_missing_gpu_is_not_a_skip():
 
 
 def test_empty_selection_is_not_a_pass():
-    assert "no check was selected" in pinproof("check", "-k", "nothing_is_named_so", *PROCESS, status=3)
+    assert "no check of this run fits" in pinproof("check", "-k", "nothing_is_named_so", *PROCESS, status=2)
 
 
 def test_url_where_nothing_listens_is_not_a_pass():

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from pinproof import resources
 from pinproof.oracles.schemas import schema_judge
+from pinproof.system import resources
 from support import load, pinproof
 
 RESULT = {"properties": {"result": {"not": {"enum": [None, "", [], {}]}}}, "required": ["result"]}

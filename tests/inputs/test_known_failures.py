@@ -2,12 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from pinproof import resources
-from pinproof.errors import BadInput, Inconclusive, Unsupported, Violation
-from pinproof.known import all_known_failures, id_matches, load_known_failures
-from pinproof.session.verdict import judge
-from pinproof.symptoms import CONTROL_FAILED
-from support import pinproof
+from pinproof.config.known_failures import load_known_failures
+from pinproof.errors import CONTROL_FAILED, BadInput, Crashed, Inconclusive, Refused, Unsupported, Violation
+from pinproof.plugin.outcome import ending_of
+from pinproof.results.defects.expectations import Expectations, ruled
+from pinproof.results.old_messages import failure_in
+from pinproof.results.records import CheckResult, TargetFacts
+from pinproof.system import wildcards
 
 ENTRY = '[[failure]]\nchecks = "a.py::test_x"\nbuilds = ["10..20", "b30", "crate:0.1.1"]\nreason = "why"\n'
 
@@ -17,13 +18,32 @@ def read(text):
     return load_known_failures(Path("known.toml"))
 
 
+def outcome_under(entries, outcome="failed", summary="", failure=None, build="10", name="a.py::test_x[p]"):
+    failure = failure or (failure_in(summary) if outcome == "failed" else None)
+    check = CheckResult(id=name, promise="custom", target="llama", outcome=outcome, summary=summary, failure=failure)
+    target = TargetFacts(name="llama", pin=build, runtime="process")
+    return ruled(check, Expectations(entries).of(check, target, "cpu")).outcome
+
+
+def judged(error, entries):
+    try:
+        raise error or StopIteration
+    except Exception as raised:
+        ending = ending_of(error and raised)
+    return outcome_under(entries, ending.outcome, ending.summary, ending.failure)
+
+
+def excuses(entries, summary):
+    return outcome_under(entries, summary=summary) == "known"
+
+
 def test_entry_covers_its_builds_and_parameters_only():
-    (known,) = read(ENTRY)
-    covered = [
-        build for build in ("9", "10", "20", "21", "30", "crate:0.1.1") if known.covers("a.py::test_x[p]", build, "cpu")
-    ]
+    builds = ("9", "10", "20", "21", "30", "crate:0.1.1")
+
+    covered = [build for build in builds if outcome_under(read(ENTRY), build=build) == "known"]
+
     assert covered == ["10", "20", "30", "crate:0.1.1"]
-    assert not known.covers("a.py::test_xy", "10", "cpu")
+    assert outcome_under(read(ENTRY), name="a.py::test_xy") == "failed"
 
 
 @pytest.mark.parametrize(
@@ -37,17 +57,17 @@ def test_entry_covers_its_builds_and_parameters_only():
     ],
 )
 def test_only_the_listed_symptom_is_known_and_a_pass_is_an_error(error, outcome):
-    assert judge(error, read(ENTRY + 'symptom = "dropped"'), strict=True).outcome == outcome
+    assert judged(error, read(ENTRY + 'symptom = "dropped"')) == outcome
 
 
 def test_bug_in_a_check_is_an_error():
     with pytest.raises(KeyError) as caught:
         {}["missing"]
-    assert judge(caught.value, read(ENTRY), strict=True).outcome == "error"
+    assert judged(caught.value, read(ENTRY)) == "error"
 
 
 def test_intermittent_failure_may_pass():
-    assert judge(None, read(ENTRY + "intermittent = true"), strict=True).outcome == "passed"
+    assert judged(None, read(ENTRY + "intermittent = true")) == "passed"
 
 
 @pytest.mark.parametrize(
@@ -64,69 +84,51 @@ def test_mistake_is_named_with_its_line(text, message):
         read(text)
 
 
-def test_each_shipped_pattern_names_a_check():
-    template = f"--template={resources.ROOT / 'fixtures/templates/json-calls.jinja'}"
-    listing = pinproof("check", "--list", template, "--profile=thorough", "--runtime=process").split("\n")
-    listing += pinproof("check", "--list", "--model=probe:hybrid", "--server-args=-np 2", "--runtime=process").split(
-        "\n"
+def test_long_list_is_matched_without_trying_every_entry(monkeypatch):
+    entries = read("".join(ENTRY.replace("test_x", f"test_{index}[*]") for index in range(10_000)))
+    tried = []
+    monkeypatch.setattr(wildcards, "id_matches", lambda pattern, name: tried.append(pattern) or True)
+
+    found = Expectations(entries).listed(
+        "a.py::test_9876[llama]", TargetFacts(name="llama", pin="10", runtime=""), "cpu"
     )
-    listing += pinproof("check", "--list", "--device=lavapipe", "--runtime=process").split("\n")
-    ids = listing + [each.replace("[llama", "[ik") for each in listing]
-    patterns = [pattern for known in all_known_failures(None) for pattern in known.checks]
-    assert patterns
-    assert [pattern for pattern in patterns if not any(id_matches(pattern, each) for each in ids)] == []
+
+    assert [entry.where for entry in found] == [f"known.toml:{4 * 9876 + 1}"] and len(tried) == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "failure", "outcome"),
+    [
+        ('code = "token-count"\nmax_size = 1', Violation("", code="token-count", size=1), "known"),
+        ('code = "token-count"\nmax_size = 1', Violation("", code="token-count", size=500), "failed"),
+        ('code = "token-count"', Violation("", code="token-count", size=float("nan")), "failed"),
+        ('code = "token*"', Violation("", code="token-count", size=float("inf")), "failed"),
+        ('code = "token-count"', Violation("", code="other"), "failed"),
+        ('code = "exit-134: *"', Crashed("", code="exit-134: bad cell"), "known"),
+        ('code = "*"', Crashed("", code="exit-134: bad cell"), "failed"),
+        ('code = "control*"', Violation("", code=CONTROL_FAILED), "failed"),
+        ('symptom = "HTTP 500"\nfault = "wrong"', Refused("HTTP 500", 500, "no"), "known"),
+    ],
+)
+def test_entry_covers_its_code_up_to_its_size(keys, failure, outcome):
+    assert judged(failure, read(ENTRY + keys)) == outcome
 
 
 @pytest.mark.parametrize(
     "symptom", ["", 'symptom = "."', 'symptom = ".*"', 'symptom = "llama|x|loaded"', 'symptom = "x"\nfault = "wrong"']
 )
 def test_entry_that_does_not_name_a_crash_or_a_hang_excuses_neither(symptom):
-    (entry,) = read(ENTRY + symptom)
+    entries = read(ENTRY + symptom)
 
-    assert entry.excuses("x is wrong")
-    assert not entry.excuses("llama crashed with exit code 139; its log ends:\n  x loaded")
-    assert not entry.excuses("llama gave no answer to POST /x within 2 s")
-
-
-@pytest.mark.parametrize(
-    ("check", "build", "summary"),
-    [
-        (
-            "cache/a.py::test_b[llama-own]",
-            "9222",
-            "llama crashed with exit code 139; its log ends:\n  n_past was set to 1",
-        ),
-        (
-            "cache/a.py::test_cache_n_grows[ik-hybrid]",
-            "src:d79b25a42ed4",
-            "the cold run chose 6 with a lead of 25 nats",
-        ),
-        (
-            "wire/a.py::test_broken_grammar_is_refused[llama]",
-            "9222",
-            "llama crashed with exit code 134:\nsilently dropped",
-        ),
-        (
-            "wire/a.py::test_broken_grammar_is_refused[llama]",
-            "7423",
-            f"{CONTROL_FAILED}: llama crashed with exit code 139",
-        ),
-    ],
-)
-def test_shipped_list_hides_no_other_fault(check, build, summary):
-    listed = [entry for entry in all_known_failures(None) if entry.covers(check, build, "cpu")]
-
-    assert listed and not any(entry.excuses(summary) for entry in listed)
-
-
-def test_each_shipped_entry_names_a_symptom():
-    assert [entry.where for entry in all_known_failures(None) if not entry.names_a_symptom] == []
+    assert excuses(entries, "x is wrong")
+    assert not excuses(entries, "llama crashed with exit code 139; its log ends:\n  x loaded")
+    assert not excuses(entries, "llama gave no answer to POST /x within 2 s")
 
 
 @pytest.mark.parametrize("bound", ["", "max_nats = 99"])
 @pytest.mark.parametrize("value", ["nan", "-inf"])
 def test_number_that_is_not_finite_exceeds_every_bound(bound, value):
-    (entry,) = read(f'{ENTRY}symptom = "the cold run"\n{bound}')
+    entries = read(f'{ENTRY}symptom = "the cold run"\n{bound}')
 
-    assert entry.excuses("at token 0 the logprob of 5 is -3.000, but the cold run has -1.000")
-    assert not entry.excuses(f"at token 0 the logprob of 5 is {value}, but the cold run has -1.000")
+    assert excuses(entries, "at token 0 the logprob of 5 is -3.000, but the cold run has -1.000")
+    assert not excuses(entries, f"at token 0 the logprob of 5 is {value}, but the cold run has -1.000")

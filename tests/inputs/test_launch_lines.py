@@ -1,13 +1,14 @@
 """A launch line is taken as people have it."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from pinproof.config import load_pins
-from pinproof.devices import CPU, CUDA
+from pinproof.builds.devices import CPU, CUDA
+from pinproof.config.line import read_line, with_other_parts
+from pinproof.config.pins_file import load_pins
 from pinproof.errors import BadInput
-from pinproof.spec.line import read_line, with_other_parts
 from support import pinproof
 
 FLAGS = ("-np", "4", "--alias", "my model")
@@ -87,7 +88,7 @@ def test_placement_is_replaced_on_the_cpu_alone():
         ("llama-server \u2013np 4", "typographic"),
         ("docker run -p 80:80 image -np 4", "container's command"),
         ("llama-server -np 1 & llama-server -np 2", "2 commands"),
-        ("start.sh", "holds no flag"),
+        ("start", "holds no flag"),
     ],
 )
 def test_line_that_cannot_be_taken_is_refused(text, message):
@@ -115,8 +116,8 @@ def test_init_suggests_what_a_line_relies_on():
 
     pinproof("init", "--server-args", f"llama-server -m {name} --spec-type draft-mtp --api-key s3cret")
 
+    Path("pins.toml").write_text(re.sub("# (relies_on|families)", r"\1", Path("pins.toml").read_text()))
     pins = load_pins(Path("pins.toml").absolute())
     assert {"deployment", "cache", "mtp"} <= set(pins.lists["relies_on"]) and pins.lists["families"][0] == "qwen35"
-    assert pins.settings["server_args"] == f"llama-server -m {name} --spec-type draft-mtp" and list(pins.pins) == [
-        "llama"
-    ]
+    assert pins.settings["server_args"] == f'llama-server -m {name} --spec-type draft-mtp --api-key "$LLAMA_API_KEY"'
+    assert list(pins.pins) == ["llama"]

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from pinproof.config import load_pins
+from pinproof.builds.pins import parse_pin
+from pinproof.config.pins_file import load_pins
 from pinproof.errors import BadInput
-from pinproof.pins.pin import Pin, parse_pin
 from support import pinproof
 
 CLEAN = 'format = 1\nllama = "9222"\nik = "crate:0.1.1"\nmodel = "mod\u00e8les/a b.gguf"\n[cuda]\nllama = "b11541"\n'
@@ -29,7 +29,7 @@ def read(content, device="cpu"):
 @pytest.mark.parametrize("how", SAVED_AS)
 def test_file_reads_the_same_however_it_was_saved(how):
     assert read(SAVED_AS[how]) == read(CLEAN)
-    assert read(CLEAN).pins["llama"] == Pin("build", "9222")
+    assert read(CLEAN).pins["llama"] == parse_pin("9222")
 
 
 def test_cuda_table_overrides_only_on_cuda():
@@ -62,7 +62,20 @@ def test_mistake_is_named_with_its_line(content, message):
         read(content)
 
 
-@pytest.mark.parametrize("text", ["", "latest", "crate:1", "url:ftp://x", "url:http://me:pw@x", "http://x", "bin:"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "latest",
+        "crate:1",
+        "url:ftp://x",
+        "url:http://me:pw@x",
+        "http://x",
+        "bin:",
+        "pypi:numpy==2",
+        "pypi:llama-cpp-python>=0.3",
+    ],
+)
 def test_bad_pin_is_refused(text):
     with pytest.raises(BadInput, match="bad pin"):
         parse_pin(text)

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from pinproof.checks.traces import capture, choice, replay, store
+from pinproof.checks.traces.secrets import offered
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.files import replacing
-from pinproof.relay import Response, json_response
-from pinproof.traces import capture, replay, store
-from pinproof.traces.secrets import offered
+from pinproof.servers.relay import Response, json_response
+from pinproof.system.files import replacing
 from support import PROCESS, pinproof, running
 
 HEADER = store.header_line(None, "1")
@@ -162,19 +162,19 @@ def test_stream_that_is_cut_off_is_said_not_to_be_stored(serve):
     ]
 
 
-def test_credentials_go_at_any_depth_and_the_prompt_stays():
+def test_only_what_the_server_reads_is_kept_and_the_prompt_stays():
     tool = {"function": {"parameters": {"properties": {"password": {"type": "string"}}}}}
     request = {"prompt": "Ask me anything", "max_tokens": 3, "tools": [tool]}
     keys = {"metadata": {"api_key": "one1one1"}, "extra_headers": {"Authorization": "Bearer two2two2"}}
-    keys |= {"client_secret": "three333", "x": [{"sessionToken": "four4444"}]}
+    keys |= {"client_secret": "three333", "x": [{"sessionToken": "four4444"}], "user": "someone"}
     echo = {"error": {"message": "bad keys anything, one1one1 and five5555"}}
 
-    stored = capture.cleaned(
+    stored = choice.chosen(
         store.Recorded("/completion", request | keys, 400, echo), offered({"X-Api-Key": "anything"}, "/?key=five5555")
     )
 
-    assert stored.request == request | {"metadata": {}, "extra_headers": {}, "x": [{}]}
-    assert stored.response["error"]["message"] == "bad keys [redacted], [redacted] and [redacted]"
+    assert stored.request == request
+    assert stored.response["error"]["message"] == "bad keys [withheld], [withheld] and [withheld]"
 
 
 def test_second_recorder_with_one_name_is_refused(serve):

@@ -3,8 +3,8 @@
 import pytest
 
 from pinproof import checks
-from pinproof.clients.llama import Completion
 from pinproof.oracles import agreement
+from pinproof.servers.clients.llama import Completion
 
 
 def completion(**counts):

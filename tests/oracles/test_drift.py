@@ -2,10 +2,10 @@
 
 import pytest
 
-from pinproof.traces.drift import Comparer, drift_of_numbers
-from pinproof.traces.replies import Said, read_choices
-from pinproof.traces.structure import structural_fault
-from pinproof.traces.ties import margin_at_parting
+from pinproof.checks.traces.drift import Comparer, drift_of_numbers
+from pinproof.checks.traces.replies import Said, read_choices
+from pinproof.checks.traces.structure import structural_fault
+from pinproof.checks.traces.ties import margin_at_parting
 
 CALL = ("tide", '{"port":"Oban"}')
 TOOLS = {"tools": [{"type": "function", "function": {"name": "tide", "parameters": {"required": ["port"]}}}]}

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinproof import resources
 from pinproof.errors import BadInput
 from pinproof.oracles.gbnf.analysis import parse_grammar, unbounded_whitespace
 from pinproof.oracles.gbnf.derive import derivations, edge_cases
 from pinproof.oracles.gbnf.recognise import first_misfit
+from pinproof.system import resources
 
 ISA = (resources.SUBJECTS / "llmos" / "isa.gbnf").read_text()
 PIECES = ["root", "a", " ::= ", " ", "\n", '"x"', '"', "[a-c]", "[^", "]", "(", ")", "|", "*", "+", "?", "{2,3}", "{"]

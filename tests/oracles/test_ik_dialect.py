@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from pinproof.clients import ik_dialect
-from pinproof.clients.llama import read_completion
 from pinproof.models.vocabulary import EOS
+from pinproof.servers.clients import ik_dialect
+from pinproof.servers.clients.llama import read_completion
 
 
 def step(text):

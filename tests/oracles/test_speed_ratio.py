@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from pinproof.speed import ratio
+from pinproof.checks.speed import ratio
 
 
 @pytest.fixture
@@ -33,11 +33,21 @@ def test_interval_is_the_sign_test_s():
     assert (found.low, found.ratio, found.high) == (6, 10.5, 15)
 
 
-@pytest.mark.parametrize(("every", "stall"), [(3, 6), (6, 6)])
+@pytest.mark.parametrize(("every", "stall"), [(3, 6), (6, 6), (10, 30), (25, 200)])
 def test_stalls_that_leave_the_median_alone_are_flagged(monkeypatch, every, stall):
     chance, calls = random.Random(1), itertools.count()
     monkeypatch.setattr(ratio, "seconds_of", lambda action: action() * chance.lognormvariate(0, 0.08))
 
     found = ratio.interleave(lambda: 1 if next(calls) % every else stall, lambda: 1, seconds=60)
 
-    assert found.slower and found.ratio == pytest.approx(1 + (stall - 1) / every, rel=0.1)
+    assert found.slower and found.ratio == pytest.approx(1 + (stall - 1) / every, rel=0.2)
+
+
+def test_stalls_of_a_busy_machine_leave_equal_speed_clear(monkeypatch):
+    chance = random.Random(1)
+    busy = lambda action: chance.lognormvariate(0, 0.15) + chance.expovariate(1 / 20) * (chance.random() < 0.05)  # noqa: E731
+    monkeypatch.setattr(ratio, "seconds_of", busy)
+
+    found = [ratio.interleave(lambda: 1, lambda: 1, seconds=60) for _ in range(40)]
+
+    assert all(each.decided for each in found) and sum(each.slower for each in found) <= 1

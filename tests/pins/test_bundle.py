@@ -9,17 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from pinproof.bundle import archive, pack, packages
-from pinproof.bundle.unpack import install_bundle
-from pinproof.commands.resumable import joined, share_of, still_to_run
-from pinproof.devices import CPU
+from pinproof.builds import conda, interpreter, upstream
+from pinproof.builds.bundle import archive, pack, packages
+from pinproof.builds.bundle.unpack import install_bundle
+from pinproof.builds.devices import CPU
+from pinproof.builds.pins import parse_pin
+from pinproof.builds.trees import fingerprint
+from pinproof.commands.runs.attempts import joined, share_of, still_to_run
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.pins import conda, interpreter, upstream
-from pinproof.pins.cache import Entry, cached
-from pinproof.pins.pin import parse_pin
-from pinproof.pins.source import fingerprint
-from pinproof.verdicts.records import Report
-from pinproof.verdicts.verdict import decide
+from pinproof.results.records import Report
+from pinproof.results.verdict import decide
+from pinproof.system.cache import Entry, cached
 from support import check, pinproof
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

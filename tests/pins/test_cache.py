@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from pinproof.errors import CannotVerify
-from pinproof.pins.cache import MANIFEST, cached, is_cached
+from pinproof.system.cache import MANIFEST, cached, is_cached
 from support import pinproof, wait_for
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
 SLOW_MAKER = """
 import sys, time
-from pinproof.pins.cache import cached
+from pinproof.system.cache import cached
 def make(folder):
     with open("makers", "a") as log:
         log.write("x")

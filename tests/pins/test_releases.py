@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from pinproof.builds import archives as release
+from pinproof.builds import conda, download
+from pinproof.builds.pins import parse_pin
 from pinproof.commands.bisect import candidates
+from pinproof.config.known_failures import load_known_failures
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.faults.transport import cut_off, send_raw
-from pinproof.known import load_known_failures
-from pinproof.pins import conda, download, release
-from pinproof.pins.install import install, is_from_conda
-from pinproof.pins.pin import parse_pin
-from pinproof.relay import Response
+from pinproof.servers.faults.transport import cut_off, send_raw
+from pinproof.servers.relay import Response
 from support import git, pinproof
 
 MACHINE = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
@@ -61,11 +61,11 @@ def compiled(monkeypatch):
     """The trees that were handed to the compiler."""
     trees = []
 
-    def build_tree(pin, tree, device):
+    def build_tree(pin, tree, device, origin):
         trees.append(tree)
-        return release.prefix_build(pin, tree, "", "", "")
+        return release.prefix_build(pin, tree, "", "", origin)
 
-    monkeypatch.setattr(release, "build_tree", build_tree)
+    monkeypatch.setattr("pinproof.builds.trees.build_tree", build_tree)
     return trees
 
 
@@ -85,16 +85,16 @@ def gpu(files, tmp_path, monkeypatch):
 
 
 def test_tag_resolves_and_is_then_cached(files):
-    build = install(PIN)
+    build = PIN.install()
     assert subprocess.check_output([build.server]) == b"served\n"
     assert (build.identity, build.has_c_api) == ("11541", True)
     files.clear()
-    assert install(PIN) == build
+    assert PIN.install() == build
 
 
 def test_pinned_checksum_is_enforced(files):
     with pytest.raises(CannotVerify, match="is pinned"):
-        install(replace(PIN, sha256="0" * 64))
+        replace(PIN, sha256="0" * 64).install()
 
 
 @pytest.mark.parametrize("fault", ["cut", "short", "corrupt", "escaping"])
@@ -107,15 +107,15 @@ def test_bad_download_is_refused_and_the_next_try_works(files, fault, own_cache)
         "escaping": archive({"../outside": b"x"}),
     }[fault]
     with pytest.raises(CannotVerify, match=r"failed|damaged"):
-        install(PIN)
+        PIN.install()
     assert not (own_cache / "outside").exists()
     files[BINARIES] = whole
-    assert install(PIN).server.is_file()
+    assert PIN.install().server.is_file()
 
 
 def test_unknown_build_lists_the_nearest(files):
     with pytest.raises(BadInput, match="nearest builds are 8606, 8646, 9222"):
-        install(parse_pin("9000"))
+        parse_pin("9000").install()
 
 
 @pytest.mark.parametrize("fault", [429, 502, "cut"])
@@ -125,7 +125,7 @@ def test_passing_fault_is_tried_again(files, fault):
     answers = iter([bad, bad, lambda request: Response({}, whole)])
     files[BINARIES] = lambda request: next(answers)(request)
 
-    assert subprocess.check_output([install(PIN).server]) == b"served\n"
+    assert subprocess.check_output([PIN.install().server]) == b"served\n"
 
 
 def test_cut_download_goes_on_where_it_ended(files):
@@ -138,7 +138,7 @@ def test_cut_download_goes_on_where_it_ended(files):
 
     files[BINARIES] = answer
 
-    assert install(PIN).server.is_file()
+    assert PIN.install().server.is_file()
     assert ranges == [None, "bytes=40-"]
 
 
@@ -147,25 +147,25 @@ def test_refusal_is_neither_tried_again_nor_taken_for_absence(files, compiled):
     files[BINARIES] = lambda request: asked.append(request) or Response({}, b"", 403)
 
     with pytest.raises(CannotVerify, match="HTTP 403"):
-        install(PIN)
+        PIN.install()
     assert (len(asked), compiled) == (1, [])
 
 
 def test_archive_that_comes_after_its_tag_is_found_later(files, compiled, monkeypatch):
     late = files.pop(BINARIES)
-    early = install(PIN)
+    early = PIN.install()
     files[BINARIES] = late
-    assert "source" in early.origin and install(PIN) == early
+    assert "source" in early.origin and PIN.install() == early
 
     monkeypatch.setattr(release, "ASK_AGAIN_SECONDS", 0)
 
-    assert install(PIN).origin.endswith(BINARIES.rpartition("/")[2])
-    assert install(replace(PIN, sha256=early.checksum)).origin == early.origin
+    assert PIN.install().origin.endswith(BINARIES.rpartition("/")[2])
+    assert replace(PIN, sha256=early.checksum).install().origin == early.origin
 
 
 def test_tag_that_was_compiled_needs_no_network(files, compiled, monkeypatch):
     del files[BINARIES]
-    first = install(PIN)
+    first = PIN.install()
 
     def unreachable(url, target):
         raise download.Unreachable(f"{url} cannot be reached")
@@ -173,26 +173,26 @@ def test_tag_that_was_compiled_needs_no_network(files, compiled, monkeypatch):
     monkeypatch.setattr(release, "ASK_AGAIN_SECONDS", 0)
     monkeypatch.setattr(release, "download", unreachable)
 
-    assert install(PIN) == first
+    assert PIN.install() == first
 
 
 def test_release_pin_is_the_archive_and_leaves_the_number_to_conda(files, monkeypatch):
     monkeypatch.setattr(conda, "published_builds", lambda device: [11541])
 
-    build = install(RELEASE)
+    build = RELEASE.install()
 
     assert (build.identity, build.has_c_api) == ("release:11541", True)
     assert subprocess.check_output([build.server]) == b"served\n"
-    assert is_from_conda(PIN, "cpu")
+    assert PIN.is_from_conda("cpu")
 
 
 def test_release_pin_is_never_compiled(files, compiled):
     late = files.pop(BINARIES)
     with pytest.raises(CannotVerify, match="no cpu archive, or none yet"):
-        install(RELEASE)
+        RELEASE.install()
     files[BINARIES] = late
 
-    assert install(RELEASE).server.is_file()
+    assert RELEASE.install().server.is_file()
     assert not compiled
 
 
@@ -200,7 +200,7 @@ def test_failure_listed_for_the_archive_is_not_the_packages():
     Path("k.toml").write_text('[[failure]]\nchecks = "c"\nbuilds = "release:b9222"\nreason = "r"')
     (entry,) = load_known_failures(Path("k.toml"))
 
-    assert entry.covers("c", "release:9222", "cpu") and not entry.covers("c", "9222", "cpu")
+    assert entry.is_for("release:9222", "cpu") and not entry.is_for("9222", "cpu")
 
 
 def test_release_pins_move_among_upstreams_tags(monkeypatch, tmp_path):
@@ -223,24 +223,24 @@ def test_release_pins_move_among_upstreams_tags(monkeypatch, tmp_path):
 def test_cuda_archive_needs_a_driver_that_compiles_its_ptx(gpu, compiled, driver, kind, fits):
     gpu(driver, kind)
 
-    assert ("cuda-12.8" in install(PIN, "cuda").origin) == fits == (not compiled)
+    assert ("cuda-12.8" in PIN.install("cuda").origin) == fits == (not compiled)
     if not fits:
         with pytest.raises(CannotVerify, match="need driver 570 on this GPU, and this is 550"):
-            install(RELEASE, "cuda")
+            RELEASE.install("cuda")
 
 
 def test_checksum_covers_the_cuda_runtime(gpu, files, monkeypatch, tmp_path):
     gpu("580.1", "9.0")
-    first = install(PIN, "cuda")
+    first = PIN.install("cuda")
     files[CUDART] = archive({"libcudart.so.12": b"another"})
     monkeypatch.setenv("PINPROOF_CACHE", str(tmp_path / "elsewhere"))
 
     with pytest.raises(CannotVerify, match="is pinned"):
-        install(replace(PIN, sha256=first.checksum), "cuda")
+        replace(PIN, sha256=first.checksum).install("cuda")
 
 
 def test_doctor_says_where_a_release_pin_comes_from(files):
     Path("pins.toml").write_text('llama = "release:11541"')
     assert "will come from upstream's releases" in pinproof("doctor", "--runtime=process")
-    install(RELEASE)
+    RELEASE.install()
     assert "upstream's releases" not in pinproof("doctor", "--runtime=process")

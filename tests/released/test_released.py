@@ -1,30 +1,26 @@
-"""What commit 3330cd3 offered keeps working. `stored/` is as that commit wrote it, and must never be regenerated."""
+"""What was released keeps working. Each folder here is as the commit of its name wrote it, and is never regenerated."""
 
+import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
-from pinproof.config import load_pins
-from pinproof.known import load_known_failures
-from pinproof.verdicts.storage import read_report, report_to_json
+from pinproof.builds.bundle import archive
+from pinproof.config.known_failures import load_known_failures
+from pinproof.config.pins_file import load_pins
+from pinproof.results.defects.expectations import Expectations
+from pinproof.results.storage import read_report, report_to_json
 from support import DROPPED_GRAMMAR, PROCESS, load, outcomes, pinproof
 
-STORED = Path(__file__).with_name("stored")
+STORED, LATER = (Path(__file__).with_name(commit) for commit in ("3330cd3", "1855464"))
+FAILS_IN_ANOTHER_WAY = "chat/test_launch.py::test_constraint_at_launch[llama-json-schema-chat]"
 GOLDEN_CHECK = """
 from pinproof.checks import steps_of
 
 def test_story(server, golden):
-    golden("story", steps_of(server.cold("Log 53. The ferry left. ", 4)), tolerance=0.3)
-
-def test_stage(server, stage):
-    from pinproof.checks.search import budget
-    from pinproof.clients.journal import journal
-
-    server.complete("Hello", 1)
-    assert stage.plan.values.seed == budget.seed == 0 and journal.exchanges[-1].path == "/completion"
-    assert stage.context.own_model.name == "attention" and "llama" in stage.targets
-"""
+    golden("story", steps_of(server.cold("Log 53. The ferry left. ", 4)), tolerance=0.3)"""
 
 
 def test_pins_and_known_failures_open():
@@ -33,15 +29,64 @@ def test_pins_and_known_failures_open():
         "ik": "crate:0.1.1",
     }
     first, second = load_known_failures(STORED / "known-failures.toml")
-    assert first.covers("wire/test_fields.py::test_ignore_eos_goes_on[llama]", "8224", "cpu")
-    assert second.excuses(
-        "llama crashed with exit code 134 (abort); its log ends:\n  a.cpp:1: failed to remove sequence 0"
-    )
+    assert (first.builds, second.symptom) == (("7700..8646",), "failed to remove sequence|n_past was set to")
 
 
-@pytest.mark.parametrize("name", ["7327", "9222", "shard-1"])
-def test_report_opens_whole(name):
-    assert report_to_json(read_report(STORED / f"{name}.json")) == load(STORED / f"{name}.json")
+def holds(now, stored):
+    """Whether all that was stored is still there. A migration may add keys."""
+    if isinstance(stored, dict):
+        return all(key in now and holds(now[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(now) == len(stored) and all(map(holds, now, stored))
+    return now == stored
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*STORED.glob("*.json"), *LATER.glob("[0-9]*.json")],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_report_opens_whole_and_each_failure_is_its_defect(path):
+    report = read_report(path)
+
+    assert holds(report_to_json(report), load(path))
+    assert all(Expectations().explanation(each, "cpu") for each in report.checks if each.outcome == "known")
+
+
+def test_acceptances_by_symptom_still_accept():
+    sides = LATER / "8646.json", LATER / "9222.json"
+
+    pinproof("diff", *sides, "--known-failures", LATER / "known-failures.toml", "--json=r.json", status=1)
+
+    assert len(load("r.json")["accepted"]) == 3
+    assert [each["id"] for each in load("r.json")["regressed"]] == [FAILS_IN_ANOTHER_WAY]
+
+
+def test_manifest_of_a_bundle_opens():
+    manifest = archive._manifest((LATER / "manifest.json").read_bytes(), LATER)
+
+    assert holds(json.loads(json.dumps(asdict(manifest))) | {"format": 1}, load(LATER / "manifest.json"))
+
+
+@pytest.mark.engines
+def test_stored_failures_and_acceptances_fit_those_of_a_new_run():
+    ids = " or ".join(outcomes(LATER / "8646.json"))
+
+    accepted = f"--known-failures={LATER / 'known-failures.toml'}"
+
+    output = pinproof("diff", LATER / "8646.json", 9222, "-k", ids, *PROCESS, accepted, status=1)
+
+    assert "1 regression, 3 accepted, 3 carried over" in output and FAILS_IN_ANOTHER_WAY in output
+    pinproof("check", "--llama=9222", *PROCESS, "--traces", LATER / "traces", "-k", "test_replies_are_as_recorded")
+
+
+@pytest.mark.engines
+def test_report_with_traces_or_a_model_gives_its_verdict():
+    Path(pinproof("model", "attention").strip()).rename("mine.gguf")
+    for name, option in {"with-traces": f"--traces={STORED / 'traces'}", "with-model": "--model=mine.gguf"}.items():
+        keyword = load(path := STORED / f"{name}.json")["settings"]["k"]
+
+        assert pinproof("diff", path, 9222, option, "-k", keyword, *PROCESS).startswith("SAFE")
 
 
 def test_reports_diff_and_merge_in_every_format():
@@ -78,5 +123,5 @@ def test_documented_plugin_example_and_golden_run(pytester):
 
     result = pytester.runpytest_subprocess("--llama", "9222", "--model", "probe:attention", *PROCESS, "--json=r.json")
 
-    result.assert_outcomes(passed=3)
+    result.assert_outcomes(passed=2)
     assert result.ret == 0 and "test_mine.py::test_warm_is_cold[llama]" in outcomes(pytester.path / "r.json")

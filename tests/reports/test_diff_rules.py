@@ -1,18 +1,20 @@
 """The table of docs/pin-bumps.md, and the ways in which saved reports could pass for more than they show."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
-from pinproof.files import write_json
-from pinproof.symptoms import pattern_of
+from pinproof.results.old_messages import pattern_of
+from pinproof.system.files import write_json
 from support import DROPPED_GRAMMAR, check, load, pinproof, report
 
 DROPPED = "a grammar that does not parse was silently dropped: HTTP 200 with the unconstrained text 'abc'"
 SEGFAULT = "llama crashed with exit code 139 (segmentation fault) during POST /completion; its log ends:\n  x"
 ABORT = "llama crashed with exit code 134 (abort) during POST /completion; its log ends:\n  a.cpp:12: {}"
 COLD = "token 3 is 5, but the cold run chose 6 with a lead of {} nats (a tie is under 0.15)"
+VECTORS = "the vectors are not the golden ones: {} standard deviations apart"
 OK = check("ok")
 
 
@@ -30,12 +32,14 @@ def diff(old, new, *flags, status):
     ("was", "now", "status"),
     [
         (failing(DROPPED, DROPPED_GRAMMAR, "known"), failing(SEGFAULT, DROPPED_GRAMMAR), 1),
-        (failing(DROPPED, DROPPED_GRAMMAR), failing(DROPPED.replace("abc", "xyz"), DROPPED_GRAMMAR), 0),
-        (failing(SEGFAULT, DROPPED_GRAMMAR), failing(DROPPED, DROPPED_GRAMMAR), 0),
+        (failing(DROPPED, DROPPED_GRAMMAR), failing(DROPPED.replace("abc", "xyz"), DROPPED_GRAMMAR), 3),
+        (failing(SEGFAULT, DROPPED_GRAMMAR), failing(DROPPED, DROPPED_GRAMMAR), 1),
         (failing(SEGFAULT), failing(SEGFAULT), 3),
         (failing(ABORT.format("bad cell"), outcome="known"), failing(ABORT.format("no memory")), 1),
         (failing(DROPPED, outcome="known"), failing("the status is 500, not 400"), 1),
         (failing(COLD.format(0.4), outcome="known"), failing(COLD.format(25)), 1),
+        (failing(VECTORS.format(0.1), outcome="known"), failing(VECTORS.format(9.9), outcome="known"), 1),
+        (failing(VECTORS.format(0.1), outcome="known"), failing(VECTORS.format(0.12)), 0),
         (failing(DROPPED, outcome="known"), check("a", "unsupported"), 1),
         (check("a", "error"), check("a"), 3),
         (check("a"), check("a", raw="failed"), 1),
@@ -44,8 +48,23 @@ def diff(old, new, *flags, status):
         (check("a", reruns=[failing(DROPPED)]), failing(SEGFAULT, reruns=[check("a")]), 1),
     ],
     ids=[
-        *("listed_then_crash", "shipped_symptom_on_newer_builds", "crash_then_listed", "both_crash", "another_abort"),
-        *("another_way", "much_larger", "feature_gone", "old_unjudged", "raw_disagrees", "race_on_new"),
+        *(
+            "listed_then_crash",
+            "defect_that_no_neighbour_has",
+            "crash_then_another_failure",
+            "both_crash",
+            "another_abort",
+        ),
+        *(
+            "another_way",
+            "much_larger",
+            "larger_in_an_encoder",
+            "as_large",
+            "feature_gone",
+            "old_unjudged",
+            "raw_disagrees",
+            "race_on_new",
+        ),
         *("unlisted_race_on_both", "race_on_old_crash_on_new"),
     ],
 )
@@ -54,7 +73,7 @@ def test_move_of_one_check(was, now, status):
 
 
 def test_race_on_both_sides_is_flaky_and_no_fix():
-    sometimes = [check(DROPPED_GRAMMAR), failing(DROPPED, DROPPED_GRAMMAR)]
+    sometimes = [check(DROPPED_GRAMMAR), failing(DROPPED, DROPPED_GRAMMAR, "known")]
     for first, second in (sometimes, sometimes[::-1]):
         diff([first | {"reruns": [second]}], [second | {"reruns": [first]}], status=0)
 
@@ -191,9 +210,11 @@ def test_symptom_ignores_the_example_and_keeps_the_kind(one, other, same):
 
 
 def test_run_that_stops_early_leaves_no_earlier_report():
-    for name in ("r.json", "r.xml"):
-        Path(name).write_text("green")
+    outputs = ["--json=r.json", "--junit=r.xml", "--markdown=r.md", "--html=r.html"]
+    Path("a.json").write_text(json.dumps(report(check("a"))))
+    pinproof("diff", "a.json", "a.json", *outputs)
+    Path("a.json").unlink()
 
-    pinproof("diff", "absent.json", "absent.json", "--json=r.json", "--junit=r.xml", status=2)
+    pinproof("check", "--llama=9222", "--device=cuda", *outputs, status=3, PATH="")
 
-    assert list(Path().iterdir()) == []
+    assert not any(re.search('SAFE|a.json|"a"', path.read_text()) for path in Path().iterdir())

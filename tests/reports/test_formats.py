@@ -6,17 +6,16 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from pinproof.report import html as page
-from pinproof.report import junit, markdown, terminal
-from pinproof.report.changes import compare_reports, conclude_diff
-from pinproof.report.matrix import matrix_markdown
-from support import check, report
+from pinproof.results.report import html as page
+from pinproof.results.report import junit, markdown, terminal
+from pinproof.results.report.matrix import matrix_markdown
+from support import check, report, verdict
 
 NASTY = "</pre></details><script>x</script> ``` [a](b) ![i](j) | \x1b[2J\x00\ud800 ]]>\n# heading"
 STEPS = {"servers": [], "models": [], "requests": [NASTY], "expected": NASTY, "actual": NASTY}
 OLD = report(check(NASTY), pin=NASTY)
 NEW = report(check(NASTY, "failed", message=NASTY, summary=NASTY, reproduction=STEPS), pin=NASTY)
-DIFF = conclude_diff(compare_reports(OLD, NEW))
+DIFF, OLD, NEW = verdict(NEW, OLD), verdict(OLD), verdict(NEW)
 
 
 def tags_of(document):
@@ -46,15 +45,15 @@ def test_markdown_renders_it_as_code(text):
     assert "&lt;script&gt;" in rendered and not tags_of(rendered) & {"script", "img", "a", "h1"}
 
 
-@pytest.mark.parametrize("text", [junit.check_junit(NEW), junit.diff_junit(DIFF)], ids=["check", "diff"])
+@pytest.mark.parametrize("text", [junit.junit_xml(NEW), junit.junit_xml(DIFF)], ids=["check", "diff"])
 def test_junit_parses(text):
     assert "<script>" in ElementTree.fromstring(text.encode()).find(".//failure").text
 
 
 def test_junit_of_an_unverified_run_is_not_green():
-    assert ElementTree.fromstring(junit.check_junit(report()).encode()).find("testsuite").get("errors") == "1"
+    assert ElementTree.fromstring(junit.junit_xml(verdict(report())).encode()).find("testsuite").get("errors") == "1"
 
 
 def test_markdown_fits_a_comment():
-    text = markdown.check_markdown(report(*(check(str(i), "failed", message="x" * 900) for i in range(500))))
+    text = markdown.check_markdown(verdict(report(*(check(str(i), "failed", message="x" * 900) for i in range(500)))))
     assert len(text) < 65_536 and "do not fit a comment" in text

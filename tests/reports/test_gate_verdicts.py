@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from pinproof.commands.acceptance import write_acceptance
-from pinproof.known import all_known_failures
-from pinproof.report.junit import diff_junit
-from pinproof.report.terminal import diff_text
-from pinproof.speed.costs import ACCEPTANCE, FOOTPRINT
-from pinproof.speed.footprint import Footprint
-from pinproof.verdicts.records import SpeedCase
-from pinproof.verdicts.storage import report_from_json
-from pinproof.verdicts.verdict import Terms, decide
+from pinproof.commands.runs.acceptance import write_acceptance
+from pinproof.commands.runs.gate.costs import ACCEPTANCE, FOOTPRINT
+from pinproof.commands.runs.gate.footprint import Footprint
+from pinproof.config.known_failures import load_known_failures
+from pinproof.results.defects.expectations import Expectations
+from pinproof.results.records import SpeedCase
+from pinproof.results.report.junit import junit_xml
+from pinproof.results.report.terminal import diff_text
+from pinproof.results.storage import report_from_json
+from pinproof.results.verdict import Terms, decide
 from support import check, report
 
 SOUND = Footprint(ready_seconds=5, device_mebibytes=900, peak_mebibytes=200, growth_kibibytes=0, requests=100)
@@ -20,7 +21,7 @@ SOUND = Footprint(ready_seconds=5, device_mebibytes=900, peak_mebibytes=200, gro
 
 def judged(*cases, known=(), pin="2"):
     old, new = (report_from_json(report(check("a"), pin=each)) for each in ("1", pin))
-    return decide(new, old, Terms(known, speed=cases))
+    return decide(new, old, Terms(Expectations(known), speed=cases))
 
 
 def slower(ratio, name="llama generation"):
@@ -57,24 +58,23 @@ def test_lost_draft_acceptance_is_a_regression(share, status):
 
 def test_accepted_slowdown_covers_that_case_build_and_size(tmp_path):
     path = tmp_path / "known-failures.toml"
-    assert write_acceptance(judged(slower(1.3)), (), path, "we have time") == 1
-    known = all_known_failures(path)
+    assert write_acceptance(judged(slower(1.3)), path, "we have time") == 1
+    known = load_known_failures(path)
 
     verdict = judged(slower(1.3), known=known)
 
     assert verdict.status == 0 and "accepted: we have time" in diff_text(verdict)
-    assert "<failure" not in diff_junit(verdict)
+    assert "<failure" not in junit_xml(verdict)
     assert judged(slower(2), known=known).status == 1
     assert judged(slower(1.3, "llama MTP"), known=known).status == 1
     assert judged(slower(1.3), known=known, pin="3").status == 1
     assert judged(
         SpeedCase(name="llama generation", broken=True, skipped="it crashed"), slower(1.3), known=known
     ).status
-    assert judged(slower(1.3), known=[replace(entry, own=False) for entry in known]).status == 1
 
 
-def test_gate_that_decided_no_time_is_not_verified():
+def test_workload_that_stays_unclear_is_not_verified():
     noisy = SpeedCase(name="llama cold step", ratio=1.04, low=1.01, high=1.49)
     clear = SpeedCase(name="llama warm step", ratio=1, low=0.99, high=1.01, decided=True)
 
-    assert (judged(noisy).status, judged(noisy, clear).status) == (3, 0)
+    assert (judged(noisy).status, judged(noisy, clear).status, judged(clear).status) == (3, 3, 0)

@@ -5,41 +5,59 @@ from xml.etree import ElementTree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinproof.known import KnownFailure
-from pinproof.report import html, junit, markdown, terminal
-from pinproof.report.documents import to_json
-from pinproof.verdicts.records import CheckResult, Report, Settings, Shard, SpeedCase, TargetFacts
-from pinproof.verdicts.verdict import Terms, decide
+from pinproof.commands.runs.acceptance import entries_for
+from pinproof.config.known_failures import KnownFailure
+from pinproof.errors import NATS, Failure, Kind
+from pinproof.results.defects.catalogue import Catalogue, Defect
+from pinproof.results.defects.expectations import Expectations, ruled
+from pinproof.results.defects.observations import Observations, Observed
+from pinproof.results.records import CheckResult, Report, Settings, Shard, SpeedCase, TargetFacts
+from pinproof.results.report import html, junit, markdown, terminal
+from pinproof.results.report.documents import to_json
+from pinproof.results.report.sections import by_cause
+from pinproof.results.storage import report_from_json, report_to_json
+from pinproof.results.verdict import Terms, decide
 
-DROPPED, OTHER = "the grammar was silently dropped: 'abc'", "the status is 500, not 400"
-SLIGHT, GROSS = (f"token 3 is 5, but the cold run chose 6 with a lead of {nats} nats" for nats in (0.5, 25))
-HANG, CRASH = "llama gave no answer to POST /completion within 2 s", "llama crashed with exit code 139"
+DROPPED, OTHER = Failure(Kind.WRONG, "constraint-dropped"), Failure(Kind.REFUSED, "http-500")
+SLIGHT, GROSS = (Failure(Kind.WRONG, "logprobs-differ", nats, NATS) for nats in (0.5, 25))
+HANG, CRASH = Failure(Kind.HANG, "no-answer: POST /completion"), Failure(Kind.CRASH, "exit-139")
 IDS = ("a", "b", "c")
 RANK = {0: 0, 3: 1, 1: 2}
 many = settings(max_examples=400)
 
+CODES = ["constraint-dropped", "logprobs-differ", "no-answer*"]
 entries = st.builds(
     KnownFailure,
-    checks=st.tuples(st.sampled_from((*IDS, "*"))),
-    builds=st.tuples(st.sampled_from(["1", "2", "9"])),
+    checks=st.sampled_from((*IDS, "*")),
+    builds=st.sampled_from(["1", "2", "9"]),
     reason=st.just("why"),
-    where=st.just("list:1"),
-    symptom=st.sampled_from(["", ".", "silently dropped", "the cold run"]),
-    own=st.booleans(),
-)
-terms = st.builds(Terms, st.lists(entries, max_size=3))
+    code=st.sampled_from(CODES),
+    max_size=st.sampled_from([None, 1]),
+) | st.builds(KnownFailure, checks=st.just("*"), builds=st.sampled_from(["1", "2"]), reason=st.just("why"))
 
 
-def result(name, outcome, summary="", reruns=()):
-    return CheckResult(id=name, promise="cache", target="llama", outcome=outcome, summary=summary, reruns=list(reruns))
+@st.composite
+def any_terms(draw, own=True):
+    catalogue = Catalogue(Defect(name=str(index), says="x", checks="*", codes=code) for index, code in enumerate(CODES))
+    builds = [Observed("llama.cpp", "cpu", (number,), str(number)) for number in draw(st.sets(st.integers(0, 3)))]
+    for build in builds:
+        build.shows.update(draw(st.dictionaries(st.sampled_from("012"), st.sets(st.sampled_from(IDS)))))
+    return Terms(Expectations(draw(st.lists(entries, max_size=3 * own)), catalogue, Observations(builds)))
+
+
+terms = any_terms()
+
+
+def result(name, outcome, failure=None, reruns=()):
+    return CheckResult(id=name, promise="cache", target="llama", outcome=outcome, failure=failure, reruns=list(reruns))
 
 
 @st.composite
 def checks(draw, name, again=True):
     outcome = draw(st.sampled_from(["passed"] * 5 + ["failed", "known", "known", "unsupported", "error"]))
-    summary = draw(st.sampled_from([DROPPED, DROPPED, OTHER, SLIGHT, HANG])) if outcome in ("failed", "known") else ""
+    failure = draw(st.sampled_from([DROPPED, DROPPED, OTHER, SLIGHT, HANG])) if outcome in ("failed", "known") else None
     judged = again and outcome not in ("unsupported", "error")
-    return result(name, outcome, summary, draw(st.lists(checks(name, again=False), max_size=2)) if judged else ())
+    return result(name, outcome, failure, draw(st.lists(checks(name, again=False), max_size=2)) if judged else ())
 
 
 def reports(pin):
@@ -103,10 +121,46 @@ def test_new_crash_is_never_safe(old, new, terms, index):
     assert decide(changed(new, result(IDS[index], "failed", CRASH)), old, terms).status == 1
 
 
+MESSAGES = [
+    "llama crashed with exit code 139",
+    "llama gave no answer to POST /completion within 2 s",
+    "the control request was not served: HTTP 500",
+    "token 3 is 5, but the cold run chose 6 with a lead of nan nats",
+    "its results are 99 nats apart",
+]
+
+
+def reworded(check, draw):
+    words = draw(st.sampled_from(MESSAGES) | st.text(max_size=20))
+    return check.but(summary=words, message=words, reruns=[reworded(each, draw) for each in check.reruns])
+
+
 @many
-@given(old=reports("1"), new=reports("2"), terms=terms)
-def test_shipped_entries_accept_nothing(old, new, terms):
-    shipped = Terms([entry for entry in terms.known if not entry.own])
+@given(old=reports("1"), new=reports("2"), terms=terms, data=st.data())
+def test_rewording_messages_changes_no_verdict_finding_or_acceptance(old, new, terms, data):
+    def judged(old, new):
+        verdict = decide(new, old, terms)
+        failed = [each for each in verdict.findings if each.check.seen == "failed"]
+        return (
+            verdict.status,
+            [(each.standing, each.flaky) for each in verdict.findings],
+            [[each.check.id for each in group] for group in by_cause(failed)],
+            entries_for(verdict, "why"),
+            [ruled(each, terms.expectations.of(each, new.targets[0], "cpu")).outcome for each in new.checks],
+        )
+
+    # Through JSON, as a saved report goes.
+    other = (
+        report_from_json(report_to_json(side.but(checks=[reworded(each, data.draw) for each in side.checks])))
+        for side in (old, new)
+    )
+
+    assert judged(*other) == judged(old, new)
+
+
+@many
+@given(old=reports("1"), new=reports("2"), shipped=any_terms(own=False))
+def test_catalogue_accepts_nothing(old, new, shipped):
     lost = any(
         was.seen == "passed" and not was.failures and now.failures
         for was, now in zip(old.checks, new.checks, strict=True)
@@ -126,9 +180,9 @@ def test_report_against_itself_has_no_regression_and_no_fix(report, terms):
 @given(old=st.none() | reports("1"), new=reports("2"), terms=terms, slower=st.booleans())
 def test_every_format_gives_the_one_verdict(old, new, terms, slower):
     speed = [SpeedCase(name="step", slower=slower, decided=True, ratio=1, low=1, high=1)] if old else None
-    verdict = decide(new, old, Terms(terms.known, speed=speed))
+    verdict = decide(new, old, Terms(terms.expectations, speed=speed))
     word = {0: "SAFE" if old else "HOLDS", 1: "REGRESSED" if old else "FAILED", 3: "NOT VERIFIED"}[verdict.status]
-    suite = ElementTree.fromstring(junit.check_junit(verdict).encode()).find("testsuite")
+    suite = ElementTree.fromstring(junit.junit_xml(verdict).encode()).find("testsuite")
     renderers = (terminal.diff_text, markdown.diff_markdown, html.diff_html)
     text, comment, page = (
         each(verdict)

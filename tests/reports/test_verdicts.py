@@ -4,12 +4,12 @@ import pytest
 
 from pinproof.commands.bisect import narrow
 from pinproof.errors import BadInput
-from pinproof.files import write_json
-from pinproof.report.changes import compare_reports, conclude_diff
-from pinproof.report.merge import merge_reports
-from pinproof.verdicts.storage import report_from_json
-from pinproof.verdicts.verdict import decide
-from support import check, load, pinproof, report
+from pinproof.results.report.documents import to_json
+from pinproof.results.shards import join
+from pinproof.results.storage import report_from_json
+from pinproof.results.verdict import decide
+from pinproof.system.files import write_json
+from support import check, load, pinproof, report, verdict
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_run_that_verified_less_than_was_asked_never_exits_0(outcomes, more, sta
     ],
 )
 def test_diff_compares_raw_outcomes(was, now, section, status):
-    diff = conclude_diff(compare_reports(report(check("a"), check("b", was)), report(check("a"), check("b", now))))
+    diff = to_json(verdict(report(check("a"), check("b", now)), report(check("a"), check("b", was))))
     assert (len(diff[section]), diff["exit_status"]) == (1, status)
 
 
@@ -60,7 +60,11 @@ def test_diff_lists_fields_that_changed():
     old = report(check("a", evidence={"fields": {"/x": "object", "/x.y": "number", "/z": "object"}}))
     new = report(check("a", evidence={"fields": {"/w": "string", "/z": "array"}}))
     changed = [{"name": "/z", "old": "object", "new": "array"}]
-    assert compare_reports(old, new)["fields"] == {"added": ["/w"], "removed": ["/x"], "changed": changed}
+    assert to_json(verdict(new, old))["fields"] == {"added": ["/w"], "removed": ["/x"], "changed": changed}
+
+
+def merge_reports(reports):
+    return [to_json(decide(each)) for each in join(list(map(report_from_json, reports)))]
 
 
 def shard(index, name):

@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
-from pinproof import resources
-from pinproof.faults.mutant import GLUE
-from pinproof.faults.mutants import MUTANTS
-from pinproof.report.results import PROMISES
+from pinproof.mutants import MUTANTS
+from pinproof.servers.faults.mutant import GLUE
+from pinproof.system import resources
+from pinproof.system.resources import PROMISES
 
 EDITING = [name for name, mutant in MUTANTS.items() if any(edit.file != GLUE for edit in mutant.edits)]
 

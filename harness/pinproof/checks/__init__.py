@@ -7,24 +7,26 @@ from pinproof.checks.assertions import (
     assert_reused,
     assert_same_answers,
     assert_same_prediction,
+    assert_status,
     engaged,
+    expect,
     or_400,
     unless_refused,
 )
 from pinproof.checks.golden import steps_of
 from pinproof.checks.search import ServerMachine, given, run_machine, search_grammar
 from pinproof.checks.strategies import goals, prose, questions, seeds, states, temperatures
-from pinproof.clients.ik import IkDriver
-from pinproof.clients.llama import Completion, LlamaServer
-from pinproof.clients.systemone import Judgement, SystemOne
-from pinproof.clients.trial import as_control
 from pinproof.errors import Crashed, Hung, Inconclusive, Refused, Unsupported, Violation
 from pinproof.models.vocabulary import want
 from pinproof.oracles.gbnf.analysis import parse_grammar
 from pinproof.oracles.gbnf.recognise import assert_in_grammar
 from pinproof.oracles.instructions import assert_device_error, assert_valid_instruction
-from pinproof.targets.engine import Engine
-from pinproof.targets.llmos import Pcb
+from pinproof.servers.clients.ik import IkDriver
+from pinproof.servers.clients.llama import Completion, LlamaServer
+from pinproof.servers.clients.systemone import Judgement, SystemOne
+from pinproof.servers.clients.trial import as_control
+from pinproof.servers.targets.engine import Engine
+from pinproof.servers.targets.llmos import Pcb
 
 __all__ = [
     "Completion",
@@ -50,8 +52,10 @@ __all__ = [
     "assert_reused",
     "assert_same_answers",
     "assert_same_prediction",
+    "assert_status",
     "assert_valid_instruction",
     "engaged",
+    "expect",
     "given",
     "goals",
     "or_400",

@@ -5,20 +5,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pinproof.clients import trial
-from pinproof.clients.ik import Generation
-from pinproof.clients.llama import Completion
-from pinproof.clients.systemone import Judgement
-from pinproof.errors import Inconclusive, Refused, Unsupported, Violation
+from pinproof.errors import NATS, TOKENS, Inconclusive, Refused, Unsupported, Violation
 from pinproof.oracles import systemone
+from pinproof.oracles.distances import answer_gap
 from pinproof.oracles.prediction import Comparison, Prediction, compare
-from pinproof.targets.tolerance import Noise
+from pinproof.servers.clients import trial
+from pinproof.servers.clients.ik import Generation
+from pinproof.servers.clients.llama import Completion
+from pinproof.servers.clients.systemone import Judgement
+from pinproof.servers.targets.tolerance import Noise
 
 
 def engaged(condition: object, otherwise: str) -> None:
     """A precondition of the comparison. If it is false nothing was verified: the outcome is `error`, not `failed`."""
     if not condition:
         raise Inconclusive(otherwise)
+
+
+def expect(condition: object, otherwise: str, code: str, size: float | None = None, unit: str = "") -> None:
+    """An `assert` whose failure has a code of its own, and perhaps a size: how far off the value is."""
+    __tracebackhide__ = True
+    if not condition:
+        raise Violation(otherwise, code=code, size=size, unit=unit)
+
+
+def assert_status(status: int, wanted: int, more: str = "") -> None:
+    __tracebackhide__ = True
+    expect(status == wanted, f"the status is {status}, not {wanted}{more}", f"status-{status}")
 
 
 def assert_same_prediction(actual: Prediction, *, reference: Prediction, tolerance: float | None = None) -> Comparison:
@@ -41,11 +54,13 @@ def assert_refused(what: str, *, status: int | range, saying: str = "") -> Itera
         yield
     except Refused as refusal:
         if refusal.status not in (status if isinstance(status, range) else [status]):
-            raise Violation(f"{what} got the wrong status: {refusal}") from None
+            raise Violation(f"{what} got the wrong status: {refusal}", code=f"status-{refusal.status}") from None
         if not re.search(saying, str(refusal.body)):
-            raise Violation(f"{what} got an error that does not name the cause: {refusal}") from None
+            raise Violation(
+                f"{what} got an error that does not name the cause: {refusal}", code="cause-not-named"
+            ) from None
     else:
-        raise Violation(f"{what} got an answer, not an error")
+        raise Violation(f"{what} got an answer, not an error", code="not-refused")
 
 
 @contextmanager
@@ -74,13 +89,16 @@ def assert_reused(completion: Completion, *, at_least: int, at_most: int) -> Non
     """The cache covered that many prompt tokens, and exactly the rest was evaluated."""
     __tracebackhide__ = True
     cached, total = completion.cached_tokens, completion.prompt_tokens
-    if cached < at_least:
-        raise Violation(f"cache_n is {cached}, but {at_least} of the {total} prompt tokens were already in the cache")
-    if cached > at_most:
-        raise Violation(f"cache_n is {cached}, but only {at_most} of the {total} prompt tokens could be reused")
+    lost = f"cache_n is {cached}, but {at_least} of the {total} prompt tokens were already in the cache"
+    expect(cached >= at_least, lost, "cache-not-reused", at_least - cached, TOKENS)
+    stale = f"cache_n is {cached}, but only {at_most} of the {total} prompt tokens could be reused"
+    expect(cached <= at_most, stale, "cache-overused", cached - at_most, TOKENS)
     if cached + completion.evaluated_tokens != total:
         raise Violation(
-            f"cache_n is {cached} of {total} prompt tokens, yet {completion.evaluated_tokens} were evaluated"
+            f"cache_n is {cached} of {total} prompt tokens, yet {completion.evaluated_tokens} were evaluated",
+            code="cache-miscounted",
+            size=cached + completion.evaluated_tokens - total,
+            unit=TOKENS,
         )
 
 
@@ -89,7 +107,9 @@ def assert_drafts_went_both_ways(runs: Sequence[Completion | Generation]) -> Non
     __tracebackhide__ = True
     accepted, rejected = sum(run.accepted_drafts for run in runs), sum(run.rejected_drafts for run in runs)
     if not accepted:
-        raise Violation(f"speculation is on, but no draft was accepted ({rejected} were made)")
+        raise Violation(
+            f"speculation is on, but no draft was accepted ({rejected} were made)", code="no-draft-accepted"
+        )
     engaged(rejected, f"all {accepted} drafts were accepted, so nothing was rolled back")
 
 
@@ -106,12 +126,15 @@ def assert_same_answers(
     engaged(shared := [name for name in actual.answers if name in expected], "the two requests share no question")
     for name in shared:
         got = systemone.probabilities(actual.answers[name])
-        gap = systemone.distance(actual.answers[name]["type"], got, expected[name])
+        gap = answer_gap(actual.answers[name]["type"], got, expected[name])
         if not gap <= actual.tolerance:
             shown = [", ".join(f"{value:.4f}" for value in values) for values in (got, expected[name])]
             raise Violation(
                 f"question {name!r} gets {shown[0]}, but {shown[1]} {source}: "
-                f"{gap:.3f} nats apart (rounding is under {actual.tolerance:g})"
+                f"{gap:.3f} nats apart (rounding is under {actual.tolerance:g})",
+                code="answers-differ",
+                size=gap,
+                unit=NATS,
             )
         trial.current().note_noise(gap)
 
@@ -121,5 +144,8 @@ def assert_noise_is_explained(noise: Noise) -> None:
     if noise.nats > noise.precision.explained:
         raise Violation(
             f"logprobs in a batch and one by one are {noise.nats:.3f} nats apart, "
-            f"but a precision of {noise.precision.name} explains {noise.precision.explained:g}"
+            f"but a precision of {noise.precision.name} explains {noise.precision.explained:g}",
+            code="too-noisy",
+            size=noise.nats,
+            unit=NATS,
         )

@@ -1,6 +1,7 @@
 """Golden traces: syrupy snapshots that all builds and targets share, in which floats may differ by rounding."""
 
 import json
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from syrupy.assertion import SnapshotAssertion
 from syrupy.data import SnapshotCollections
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from pinproof.clients import trial
-from pinproof.errors import CannotVerify, Violation
-from pinproof.files import check_format, parse_json, read_text
+from pinproof.errors import NATS, CannotVerify, Violation, coded
 from pinproof.oracles.documents import differences, is_rounding
 from pinproof.oracles.prediction import Prediction, leads
+from pinproof.servers.clients import trial
+from pinproof.system.files import check_format, parse_json, read_text
 
 FORMAT = 1
 
@@ -74,7 +75,13 @@ class Golden:
                 raise CannotVerify(f"cannot write the golden trace {path}")
             place, got, expected = drift[0]
             message = f"the golden trace {name} has drifted: {place} is {got!r}, not {expected!r}"
-            raise Violation(message + (f" (rounding is under {tolerance:g})" if tolerance else ""), {"drift": name})
+            raise Violation(
+                message + (f" (rounding is under {tolerance:g})" if tolerance else ""),
+                {"drift": name},
+                code=coded("golden-drift", f"{name} {place}"),
+                size=got - expected if is_rounding(got, expected, math.inf) else None,
+                unit=NATS,
+            )
         if not drift and (gaps := [abs(got - expected) for _, got, expected in found]):
             trial.current().evidence["golden_rounding"] = round(max(gaps), 4)
 

@@ -16,12 +16,10 @@ from hypothesis import strategies as st
 from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from pinproof.clients import trial
 from pinproof.errors import Crashed, Hung
 from pinproof.oracles.gbnf.analysis import parse_grammar
 from pinproof.oracles.gbnf.derive import smallest
-
-budget = trial.CurrentTrial()  # another name for the running check's trial
+from pinproof.servers.clients import trial
 
 
 class _Enough(BaseException):

@@ -5,7 +5,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from pinproof.clients.llama import LlamaServer
+from pinproof.servers.clients.llama import LlamaServer
 
 _SENTENCE = (
     "the ferry left a quiet harbour before dawn, while seven old sailors counted nets and argued about weather; "

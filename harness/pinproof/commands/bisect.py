@@ -1,36 +1,27 @@
 """`pinproof bisect`: the first build on which a check that passed no longer does."""
 
 import argparse
-import shutil
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from pinproof import resources
+from pinproof.builds.devices import CPU
+from pinproof.builds.pin import Pin
+from pinproof.builds.pins import parse_pin
 from pinproof.commands.bisect_gate import GateAgainstGood
-from pinproof.commands.comparison import RERUNS_OF_A_RACE, confirmed, only, with_reruns
 from pinproof.commands.diff import prepared
-from pinproof.commands.runs import run_check, target_of
-from pinproof.devices import CPU
+from pinproof.commands.runs.check_run import run_check, target_of
+from pinproof.commands.runs.comparison import RERUNS_OF_A_RACE, confirmed, only, with_reruns
+from pinproof.commands.runs.store import Store
+from pinproof.config.options import Options
+from pinproof.config.resolve import as_given, with_its_deployment
+from pinproof.config.spec import ReportFiles, Scope, Spec
 from pinproof.errors import HOLDS, BadInput, CannotVerify
-from pinproof.files import write_json
-from pinproof.pins.cache import cache_root, digest, stamp_of
-from pinproof.pins.install import published_numbers
-from pinproof.pins.pin import NUMBERED, Pin, parse_pin
-from pinproof.pins.source import commit_of, git
-from pinproof.progress import say
-from pinproof.report.files import publish
-from pinproof.report.text import plural, printable
-from pinproof.session.facts import content_of
-from pinproof.spec import ReportFiles, Scope, Spec
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
-from pinproof.symptoms import headline
-from pinproof.targets.llmos import source_of_client
-from pinproof.verdicts.records import GATE, Json, Report, header
-from pinproof.verdicts.storage import read_report, report_to_json
-from pinproof.verdicts.verdict import Finding, Standing, Terms, decide
+from pinproof.results.records import GATE, Json, Report, header
+from pinproof.results.report.files import publish
+from pinproof.results.verdict import Finding, Standing, Terms, decide
+from pinproof.system.cache import digest
+from pinproof.system.progress import say
+from pinproof.system.text import headline, plural, printable
 
 _BAD = (Standing.REGRESSED, Standing.REFUSED)
 _Sighting = tuple[dict[str, str], Sequence[str]]  # on one build: what is wrong, by id, and what could not be judged
@@ -38,22 +29,8 @@ _Sighting = tuple[dict[str, str], Sequence[str]]  # on one build: what is wrong,
 
 def candidates(good: Pin, bad: Pin, device: str = CPU.name, releases: bool = False) -> list[Pin]:
     """Both ends and all that lies between, oldest first."""
-    between: list[Pin]
-    if good.kind == bad.kind and good.kind in NUMBERED and int(good.value) < int(bad.value):
-        numbers = published_numbers(good.kind, device, releases)
-        between = [Pin(good.kind, str(each)) for each in numbers if int(good.value) < each < int(bad.value)]
-        return [good, *between, bad]
-    if good.kind == bad.kind == "crate":
-        (series, _, first), (same, _, last) = good.value.rpartition("."), bad.value.rpartition(".")
-        if series == same and first.isdigit() and last.isdigit() and int(first) < int(last):
-            return [Pin("crate", f"{series}.{patch}") for patch in range(int(first), int(last) + 1)]
-    if good.kind == bad.kind == "src" and good.value == bad.value and good.revision:
-        start, end = commit_of(good.value, good.revision), commit_of(bad.value, bad.revision or "HEAD")
-        commits = git(
-            good.value, "rev-list", "--reverse", "--first-parent", "--ancestry-path", f"{start}..{end}"
-        ).split()
-        if commits:
-            return [Pin("src", good.value, commit) for commit in (start, *commits)]
+    if type(good) is type(bad) and (steps := good.steps_to(bad, device, releases)):
+        return steps
     raise BadInput(
         f"cannot bisect from {good} to {bad}: give an earlier and a later build number, release:BUILD, crate "
         "version of one series, or src:PATH@REV of one checkout"
@@ -71,32 +48,12 @@ def narrow(count: int, is_bad: Callable[[int], bool | None]) -> tuple[int, int]:
     return good, bad
 
 
-def inputs_of(spec: Spec) -> list[object]:
-    """All that results depend on beside the build, by content: a file that has changed starts the work anew."""
-    files = [
-        *spec.checks,
-        *spec.templates,
-        *(spec.line.files if spec.line else ()),
-        resources.SUITES,
-        resources.GOLDENS,
-    ]
-    files += filter(None, [spec.traces, source_of_client(spec.client) if spec.client else None])
-    models = [
-        Path(name.removeprefix("twin:"))
-        for name in (spec.model, spec.draft_model, spec.line and spec.line.model)
-        if name
-    ]
-    stamps = [stamp_of(each) for each in models if each.is_file()]
-    return [replace(spec, reports=ReportFiles()), *(content_of(path) for path in files if path.exists()), stamps]
-
-
 class _Visits:
     """Each build's results, kept in the cache until the bisection ends, so that an interrupted one resumes."""
 
     def __init__(self, spec: Spec, target: str, pins: list[Pin], restart: bool) -> None:
         self._spec, self._target = spec, target
-        key = digest(*inputs_of(spec), target, pins[0], pins[-1], header("")["pinproof"])
-        self._folder = cache_root() / "bisections" / key[:16]
+        self._store = Store(spec, "bisect", target, pins[0], pins[-1])
         if restart:
             self.forget()
 
@@ -104,21 +61,19 @@ class _Visits:
         return replace(self._spec, pins={self._target: pin})
 
     def report(self, pin: Pin, run: Callable[[Spec], Report]) -> Report:
-        path = self._folder / f"{digest(str(pin))[:16]}.json"
-        with suppress(BadInput):
-            stored = read_report(path)
-            say(f"resuming: {_name(pin)} was run before")
+        if stored := self._store.recall(name := digest(str(pin))[:16]):
+            say(f"resuming: {pin.short_name} was run before")
             return stored
-        say(f"trying {_name(pin)}")
+        say(f"trying {pin.short_name}")
         report = run(self.spec_for(pin))
         if report.partial or report.missing or not report.checks:
-            raise CannotVerify(f"on {_name(pin)}, {'; '.join(decide(report).reasons)}")
+            raise CannotVerify(f"on {pin.short_name}, {'; '.join(decide(report).reasons)}")
         if any(check.seen != "error" for check in report.checks):
-            write_json(path, report_to_json(report))
+            self._store.keep(name, report)
         return report
 
     def forget(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._store.forget()
 
 
 @dataclass(frozen=True)
@@ -127,10 +82,6 @@ class _Step:
     verdict: str  # good, bad or skipped
     checks: dict[str, str]
     reason: str = ""
-
-
-def _name(pin: Pin) -> str:
-    return pin.revision or str(pin)
 
 
 def _findings(good: Report, other: Report, terms: Terms) -> list[Finding]:
@@ -155,8 +106,8 @@ def _ends(pins: list[Pin], visits: _Visits, terms: Terms) -> tuple[Report, list[
     ):
         visits.forget()
         if error := next((check.said for check in before.checks if check.seen == "error"), None):
-            raise CannotVerify(f"{_name(good)} could not be judged: {error}")
-        raise BadInput(f"{_name(good)} is not good: none of the selected checks passes there")
+            raise CannotVerify(f"{good.short_name} could not be judged: {error}")
+        raise BadInput(f"{good.short_name} is not good: none of the selected checks passes there")
     after = visits.report(bad, lambda spec: run_check(only(spec, judged, before)))
     before, after = confirmed((visits.spec_for(good), visits.spec_for(bad)), before, after, terms)
     if before.partial or after.partial:
@@ -165,15 +116,17 @@ def _ends(pins: list[Pin], visits: _Visits, terms: Terms) -> tuple[Report, list[
         return before, tracked
     visits.forget()
     if error := next((check.said for check in after.checks if check.seen == "error"), None):
-        raise CannotVerify(f"{_name(bad)} could not be judged: {error}")
-    raise BadInput(f"{_name(bad)} is not bad: every selected check that passes on {_name(good)} passes there too")
+        raise CannotVerify(f"{bad.short_name} could not be judged: {error}")
+    raise BadInput(
+        f"{bad.short_name} is not bad: every selected check that passes on {good.short_name} passes there too"
+    )
 
 
 def run(values: argparse.Namespace) -> int:
     ends = parse_pin(values.good), parse_pin(values.bad)
     options = Options.among(vars(values))
     pins, target = candidates(*ends, options.device or CPU.name, values.releases), target_of(values.target, *ends)
-    asked = replace(resolve(options, {target: pins[0]}), scope=Scope())
+    asked = replace(with_its_deployment(as_given(options, {target: pins[0]}), options, discover=False), scope=Scope())
     if asked.only == ("bench",):
         return _bisect_gate(GateAgainstGood(asked, target, pins[0]), pins, asked.reports)
     if "bench" in asked.only:
@@ -181,7 +134,7 @@ def run(values: argparse.Namespace) -> int:
     spec = prepared(asked)
     assert isinstance(spec, Spec)
     # What the user has accepted is still a change to look for.
-    terms = Terms([entry for entry in spec.known if not entry.own])
+    terms = Terms()
     visits = _Visits(spec, target, pins, values.restart)
     before, tracked = _ends(pins, visits, terms)
     ids = [each.check.id for each in tracked]
@@ -224,23 +177,23 @@ def _bisect_gate(gate: GateAgainstGood, pins: list[Pin], reports: ReportFiles) -
 
 def _search(pins: list[Pin], tracked: dict[str, str], look: Callable[[int], _Sighting], reports: ReportFiles) -> None:
     """`tracked` is what is wrong with the last pin."""
-    steps = {len(pins) - 1: _Step(_name(pins[-1]), "bad", tracked)}
+    steps = {len(pins) - 1: _Step(pins[-1].short_name, "bad", tracked)}
 
     def is_bad(index: int) -> bool | None:
         broken, errors = look(index)
         verdict = "bad" if broken else "skipped" if errors else "good"
-        steps[index] = _Step(_name(pins[index]), verdict, broken, "".join(errors[:1]))
-        say(f"{_name(pins[index])} is {verdict}" + (f": {headline(errors[0])}" if verdict == "skipped" else ""))
+        steps[index] = _Step(pins[index].short_name, verdict, broken, "".join(errors[:1]))
+        say(f"{pins[index].short_name} is {verdict}" + (f": {headline(errors[0])}" if verdict == "skipped" else ""))
         return None if verdict == "skipped" else bool(broken)
 
     good, bad = narrow(len(pins), is_bad)
     result = header("bisect") | {
-        "last_good": _name(pins[good]),
-        "first_bad": _name(pins[bad]),
+        "last_good": pins[good].short_name,
+        "first_bad": pins[bad].short_name,
         "checks": steps[bad].checks,
         "regressed_later": [check for check in tracked if check not in steps[bad].checks],
         "skipped": [step.pin for step in steps.values() if step.verdict == "skipped"],
-        "could_also_be": [_name(pin) for pin in pins[good + 1 : bad]],
+        "could_also_be": [pin.short_name for pin in pins[good + 1 : bad]],
         "visited": list(map(vars, steps.values())),
     }
     publish(printable(_text(result)), result, reports)

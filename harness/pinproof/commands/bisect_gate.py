@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pinproof.commands.comparison import named_by, with_speed
+from pinproof.builds.pin import Pin
+from pinproof.commands.runs.comparison import named_by, with_speed
+from pinproof.config.spec import Spec
 from pinproof.errors import BadInput, CannotVerify
-from pinproof.pins.pin import Pin
-from pinproof.report.sections import speed_text
-from pinproof.spec import Spec
-from pinproof.verdicts.verdict import Terms
+from pinproof.results.report.sections import speed_text
+from pinproof.results.verdict import Terms
 
 
 class GateAgainstGood:

@@ -1,86 +1,134 @@
-"""`pinproof bump`: moves pins.toml to the newest published build that is safe for this deployment."""
+"""`pinproof bump`: moves the pin, where it lives, to the newest published build that is safe for this deployment."""
 
 import argparse
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
 
-from pinproof import resources
-from pinproof.commands.acceptance import write_acceptance
+from pinproof.builds.pin import Pin
+from pinproof.builds.pins import parse_pin, pin_for
+from pinproof.builds.pins.stable import StablePin
 from pinproof.commands.diff import accepted_reason, compare
-from pinproof.config import find_pins
+from pinproof.commands.runs.acceptance import write_acceptance
+from pinproof.commands.runs.candidates import TRIES, in_turn, stable_after
+from pinproof.config.options import Options
+from pinproof.config.pins_file import find_pins, load_pins
+from pinproof.config.repository.checkout import Checkout
+from pinproof.config.repository.editing import Edit, NoSuchImage, apply, edits_for
+from pinproof.config.repository.sites import Form, Site
+from pinproof.config.resolve import as_given, pins_in_place, with_its_deployment
+from pinproof.config.spec import Spec
+from pinproof.config.stand_ins import runnable
+from pinproof.config.targets import LLAMA
 from pinproof.errors import HOLDS, BadInput, CannotVerify
-from pinproof.files import read_text, user_path, write_json, write_text
-from pinproof.kinds import LLAMA
-from pinproof.pins.install import check_kind, published_numbers
-from pinproof.pins.pin import NUMBERED, Pin, parse_pin
-from pinproof.progress import say
-from pinproof.report.documents import to_json
-from pinproof.report.files import write_reports
-from pinproof.report.sections import blockers, verdict_line
-from pinproof.report.terminal import diff_text
-from pinproof.report.text import code_block, plural, printable
-from pinproof.spec import Spec
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
-from pinproof.verdicts.records import header
-from pinproof.verdicts.verdict import Terms, Verdict, worst
+from pinproof.results.defects.expectations import Expectations
+from pinproof.results.records import header
+from pinproof.results.report.documents import to_json
+from pinproof.results.report.files import write_reports
+from pinproof.results.report.sections import blockers, verdict_line
+from pinproof.results.report.terminal import diff_text
+from pinproof.results.verdict import Terms, Verdict, worst
+from pinproof.system import resources
+from pinproof.system.files import editing, read_text, user_path, write_text
+from pinproof.system.outlet import publish_json, publish_text
+from pinproof.system.progress import say
+from pinproof.system.text import code_block, plural, printable
 
 
 def run(values: argparse.Namespace) -> int:
     options, reason = Options.among(vars(values)), accepted_reason(values.accept)
-    if (path := find_pins(options.pins)) == resources.PINS and path != user_path("pins.toml"):
-        raise BadInput("bump edits pins.toml, and this folder has none; `pinproof init` writes one")
     if reason and not values.to:
         raise BadInput("--accept is for the regressions of one build; name it with --to")
     if reason and values.dry_run:
         raise BadInput("--accept writes known-failures.toml, so it cannot be a --dry-run")
-    whole = resolve(options, accepting=True)
-    if not (pinned := whole.pins.get(LLAMA.name)):
-        raise BadInput(f"{path} has no llama pin to move")
-    spec = replace(whole, pins={LLAMA.name: pinned}, named=(LLAMA.name,))
-    tried: dict[Pin, Verdict] = {}
-    ran = None
-    # Faults come and go, so a bad build says nothing of the one before it.
-    for pin in [check_kind(LLAMA.name, parse_pin(values.to))] if values.to else _newer(pinned, spec, values.releases):
+    if values.tries is not None and values.tries < 1:
+        raise BadInput("--tries must be 1 or more")
+    path, spec, sites = _pinned(options)
+    pinned, tried, edits, ran = spec.pins[LLAMA.name], dict[Pin, Verdict](), dict[Pin, list[Edit]](), None
+
+    def is_safe(pin: Pin) -> bool:
+        return pin in tried and tried[pin].status == HOLDS
+
+    for pin in [pin_for(LLAMA.name, parse_pin(values.to))] if values.to else _newer(spec, values, bool(sites), is_safe):
+        try:
+            edits[pin] = edits_for(sites, pin)
+        except NoSuchImage as error:
+            if values.to:
+                raise
+            say(str(error))
+            continue
         say(f"trying {pin}")
-        new = replace(spec, pins={LLAMA.name: pin})
-        tried[pin] = verdict = compare(
-            spec, new, Terms(spec.known), spec, speed=not values.no_speed, reason=reason, ran=ran
-        )
+        old, new = runnable(spec, replace(spec, pins={LLAMA.name: _as_it_would_be_pinned(pin, edits[pin])}))
+        terms = Terms(Expectations(spec.known))
+        tried[pin] = verdict = compare(old, new, terms, spec, speed=not values.no_speed, reason=reason, ran=ran)
         say(verdict_line(verdict))
         ran = verdict.old and verdict.old.but(checks=[check.but(reruns=[]) for check in verdict.old.checks])
-        if verdict.status == HOLDS or verdict.new.partial:
+        if verdict.new.partial:
             break
-    moved = verdict.status == HOLDS
+    if not tried:
+        raise CannotVerify(f"none of the builds that are newer than {pinned} has an image; name one with --to")
+    chosen = next(filter(is_safe, reversed(tried)), None)
+    verb = "would move" if values.dry_run else "moved"
+    place = f" in {', '.join(site.place for site in sites)}" if sites else ""
     lines = [
-        f"{'would move' if values.dry_run else 'moved'} llama from {pinned} to {pin}"
-        if moved
+        f"{verb} llama from {sites[0].build if sites else pinned} to {chosen}{place}"
+        if chosen
         else f"llama stays at {pinned}"
     ]
-    if moved and not values.dry_run:
+    if chosen and not values.dry_run:
         # The list first: if that fails, the pin has not moved without it.
-        if not reason and (count := write_acceptance(verdict, spec.known, spec.known_file, None)):
+        if not reason and (count := write_acceptance(tried[chosen], spec.known_file, None)):
             lines.append(f"carried {plural(count, 'known failure')} over in {spec.known_file.name}")
-        _edit_pin(path, spec, pin, verdict.new.targets[0].checksum)
+        if sites:
+            lines += apply(edits[chosen], Checkout.around(spec.folder).root)
+        else:
+            with editing(path):
+                _edit_pin(path, spec, chosen, tried[chosen].new.targets[0].checksum)
     for blocked, found in tried.items():
         lines += [f"{blocked} is blocked by:", *(f"  {cause}" for cause in blockers(found))] if found.status else []
     try:
-        _write(spec, "\n".join(lines), tried, pinned, pin if moved else None)
+        _write(spec, "\n".join(lines), tried, pinned, chosen)
     finally:
-        print(printable("\n".join(lines)), *([diff_text(verdict)] if moved else []), sep="\n\n")
-    return HOLDS if moved else worst(list(tried.values()))
+        print(printable("\n".join(lines)), *([diff_text(tried[chosen])] if chosen else []), sep="\n\n")
+    return HOLDS if chosen else worst(list(tried.values()))
 
 
-def _newer(pinned: Pin, spec: Spec, releases: bool) -> list[Pin]:
-    if pinned.kind not in NUMBERED:
-        raise BadInput(f"{pinned} is not a published build, so none is known to be newer; name one with --to")
-    numbers = published_numbers(pinned.kind, spec.device.name, releases)
-    if not (newer := sorted((each for each in numbers if each > int(pinned.value)), reverse=True)):
+def _pinned(options: Options) -> tuple[Path, Spec, list[Site]]:
+    """The sites are those that hold the pin, if pins.toml does not."""
+    path, bare = find_pins(options.pins), as_given(options, {}, accepting=True)
+    file = load_pins(path, bare.device.name)
+    pin = file.pins.get(LLAMA.name) if path != resources.PINS or path == user_path("pins.toml") else None
+    sites = (
+        []
+        if pin and not options.pinned_in
+        else pins_in_place(options, file, bare.folder, bare.device.name).get(LLAMA.name, [])
+    )
+    if not (pin := sites[0].pin if sites else pin):
+        raise BadInput("no pin of llama.cpp was found here, so there is none to move; `pinproof init` writes one")
+    spec = with_its_deployment(as_given(options, {LLAMA.name: pin}, accepting=True), options, discover=True)
+    return path, replace(spec, sources=(*(f"{site.place} pins {site.brief}" for site in sites), *spec.sources)), sites
+
+
+def _as_it_would_be_pinned(pin: Pin, edits: list[Edit]) -> Pin:
+    """An image or an archive stays one."""
+    if edits and edits[0].site.form in (Form.IMAGE, Form.RELEASE) and edits[0].site.pin:
+        return parse_pin(edits[0].applied_to(str(edits[0].site.pin)))
+    return pin
+
+
+def _newer(spec: Spec, values: argparse.Namespace, has_sites: bool, is_safe: Callable[[Pin], bool]) -> Iterator[Pin]:
+    pinned = spec.pins[LLAMA.name]
+    if has_sites and (found := pinned.stand_in(spec.device.name, spec.runtime, insist=True)):
+        pinned = found.pin
+    stable = stable_after(pinned)
+    newer = [] if isinstance(pinned, StablePin) and stable else pinned.later(spec.device.name, values.releases)
+    if not (stable or newer):
         raise CannotVerify(f"no published build is newer than {pinned}, so there is nothing to verify")
-    return [Pin(pinned.kind, str(number)) for number in newer]
+    say(f"trying at most {(tries := values.tries or TRIES)} of {plural(len({*stable, *newer}), 'newer build')}")
+    return in_turn(stable, newer, tries, is_safe)
 
 
 def _edit_pin(path: Path, spec: Spec, pin: Pin, checksum: str) -> None:
@@ -89,7 +137,7 @@ def _edit_pin(path: Path, spec: Spec, pin: Pin, checksum: str) -> None:
     table = document[spec.device.name] if LLAMA.name in document.get(spec.device.name, {}) else document
     assert isinstance(table, dict)
     holder, key = (table[LLAMA.name], "pin") if isinstance(table[LLAMA.name], dict) else (table, LLAMA.name)
-    prefix = re.match("[bB]?", str(holder[key])) if pin.kind == "build" == spec.pins[LLAMA.name].kind else None
+    prefix = re.match(r"[bB](?=\d)", str(holder[key])) if str(pin).isdigit() else None
     holder[key] = f"{prefix.group() if prefix else ''}{pin}"
     if key == "pin" and "sha256" in holder:
         holder["sha256"] = checksum
@@ -102,15 +150,10 @@ def _write(spec: Spec, summary: str, tried: dict[Pin, Verdict], pinned: Pin, cho
     shown, files = tried[chosen] if chosen else next(iter(tried.values())), spec.reports
     write_reports(shown, replace(files, json=None))
     if files.markdown and (page := user_path(files.markdown)).is_file():
-        write_text(page, f"{code_block(summary[:4000])}\n\n{page.read_text(encoding='utf-8')}")
+        publish_text(page, f"{code_block(summary[:4000])}\n\n{page.read_text(encoding='utf-8')}")
     if files.json:
-        blocked = [
-            {"pin": str(pin), "exit_status": each.status, "causes": blockers(each)}
-            for pin, each in tried.items()
-            if each.status
-        ]
+        red = {pin: each for pin, each in tried.items() if each.status}
+        blocked = [{"pin": str(pin), "exit_status": each.status, "causes": blockers(each)} for pin, each in red.items()]
         outcome = {"from": str(pinned), "to": chosen and str(chosen), "blocked": blocked, "diff": to_json(shown)}
-        write_json(
-            user_path(files.json),
-            header("bump") | outcome | {"exit_status": HOLDS if chosen else worst(list(tried.values()))},
-        )
+        status = HOLDS if chosen else worst(list(tried.values()))
+        publish_json(user_path(files.json), header("bump") | outcome | {"exit_status": status})

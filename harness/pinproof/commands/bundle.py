@@ -6,19 +6,19 @@ import re
 import shlex
 from dataclasses import fields, replace
 
-from pinproof.bundle.archive import Bundle, read_bundle
-from pinproof.bundle.pack import pack
-from pinproof.bundle.unpack import install_bundle
-from pinproof.commands.resumable import run_resumably
-from pinproof.config import find_pins, load_pins
-from pinproof.devices import CPU
+from pinproof.builds.bundle.archive import Bundle, read_bundle
+from pinproof.builds.bundle.pack import pack
+from pinproof.builds.bundle.unpack import install_bundle
+from pinproof.builds.devices import CPU
+from pinproof.commands.runs.attempts import run_resumably
+from pinproof.config.options import Options
+from pinproof.config.pins_file import find_pins, load_pins
+from pinproof.config.resolve import as_given, resolve, with_its_deployment
 from pinproof.errors import HOLDS, BadInput
-from pinproof.files import user_path
-from pinproof.pins.cache import sha256_of
-from pinproof.progress import say
-from pinproof.report.terminal import table
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
+from pinproof.results.report.terminal import table
+from pinproof.system.cache import sha256_of
+from pinproof.system.files import user_path
+from pinproof.system.progress import say
 
 _PYTHON = "3.12"
 _OF_PACKING = ("llama", "ik", "source_only", "python")
@@ -81,5 +81,5 @@ def _run(bundle: Bundle, values: argparse.Namespace) -> int:
         raise BadInput(f"this bundle was packed beside a pins.toml that sets {absent[0]}; copy it and its files here")
     runtime = "process" if manifest.source_only and options.runtime == "auto" else options.runtime
     options = replace(options, device=options.device or manifest.device, runtime=runtime)
-    spec = resolve(options, install_bundle(bundle))
+    spec = with_its_deployment(as_given(options, install_bundle(bundle)), options, discover=False)
     return run_resumably(spec, user_path(values.reports_folder or "reports"), bundle.checksum, values.restart)

@@ -2,49 +2,84 @@
 
 import argparse
 import re
-from contextlib import suppress
 from dataclasses import replace
 
-from pinproof import resources
-from pinproof.commands import kept
-from pinproof.commands.acceptance import write_acceptance
-from pinproof.commands.comparison import Side, confirmed, no_checks, run_sides, with_named_cases
-from pinproof.commands.runs import target_of
-from pinproof.commands.saved import narrowed
-from pinproof.commands.spreading import needs_one_core
-from pinproof.config import Pins, find_pins, load_pins
-from pinproof.devices import DEVICES
-from pinproof.errors import BadInput, CannotVerify
-from pinproof.files import user_path
-from pinproof.kinds import KINDS, LLAMA, owner_of
-from pinproof.known import all_known_failures
-from pinproof.pins.pin import Pin, parse_pin
-from pinproof.pins.source import commit_of, git
-from pinproof.progress import say
-from pinproof.report import terminal
-from pinproof.report.files import publish
-from pinproof.report.text import plural
-from pinproof.spec import Spec
-from pinproof.spec.model import YOUR_LINE
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import line_in, resolve, with_checksums
-from pinproof.verdicts.records import LAUNCH_CHECK, Report
-from pinproof.verdicts.storage import read_report
-from pinproof.verdicts.verdict import Terms, Verdict, decide
+from pinproof.builds.pins import parse_pin
+from pinproof.commands.runs.acceptance import write_acceptance
+from pinproof.commands.runs.check_run import target_of
+from pinproof.commands.runs.comparison import Side, confirmed, no_checks, run_sides, with_named_cases
+from pinproof.commands.runs.saved import narrowed
+from pinproof.commands.runs.shrinking import with_smallest
+from pinproof.commands.runs.spreading import needs_one_core
+from pinproof.commands.runs.store import lasting_store
+from pinproof.config.branch import Branch
+from pinproof.config.known_failures import load_known_failures
+from pinproof.config.options import Options
+from pinproof.config.repository.project import absence_of
+from pinproof.config.resolve import as_given, with_its_deployment
+from pinproof.config.spec import YOUR_LINE, Spec
+from pinproof.config.stand_ins import runnable
+from pinproof.errors import HOLDS, BadInput
+from pinproof.results.defects.expectations import Expectations
+from pinproof.results.records import LAUNCH_CHECK, Report
+from pinproof.results.report import terminal
+from pinproof.results.report.files import NOTHING_TO_COMPARE, publish, publish_nothing
+from pinproof.results.storage import read_report
+from pinproof.results.verdict import Terms, Verdict, decide
+from pinproof.system import outlet
+from pinproof.system.files import user_path
+from pinproof.system.progress import say
+from pinproof.system.text import plural, printable
+
+_WHOLE_RUN = "run"
 
 
 def run(values: argparse.Namespace) -> int:
     options, reason = Options.among(vars(values)), accepted_reason(getattr(values, "accept", None))
-    spec = resolve(options, {}, accepting=bool(reason))
+    spec = as_given(options, {}, accepting=bool(reason))
     if values.base and values.old:
         raise BadInput("diff takes OLD and NEW, or --base, not both")
-    if values.base:
-        old, new, terms = _changed_since(values.base, options, spec)
+    old: Side
+    new: Side
+    terms = Terms(Expectations(spec.known))
+    if not values.base:
+        old, new = _named((values.old, values.new), values.target, options, spec)
+    elif change := (branch := Branch(values.base, options, spec)).change():
+        old, new = change.old, change.new
+        terms = replace(terms, added=change.added, gaps=change.gaps, other_model=change.other_model)
     else:
-        (old, new), terms = _named((values.old, values.new), values.target, options, spec), Terms(spec.known)
+        return _nothing_to_compare(branch, spec)
+    if values.list:
+        print(printable(_plan(old, new, terms)))
+        return HOLDS
+    for source in new.sources if isinstance(new, Spec) else ():
+        say(source)
+    if isinstance(old, Spec) and isinstance(new, Spec):
+        old, new = runnable(old, new)
+    else:
+        old, new = (runnable(side)[0] if isinstance(side, Spec) else side for side in (old, new))
+    old = no_checks(old) if isinstance(old, Spec) and not old.pins else old
     verdict = compare(old, new, terms, spec, speed=not values.no_speed, reason=reason)
     publish(terminal.diff_text(verdict), verdict, spec.reports)
     return verdict.status
+
+
+def _nothing_to_compare(branch: Branch, spec: Spec) -> int:
+    lines = [f"{NOTHING_TO_COMPARE}: no pin, deployment or program of yours has changed since {branch.base}"]
+    lines += [f"Not covered: your patch {name}, which has changed" for name in branch.edited_patches]
+    publish_nothing(printable("\n".join(lines)), spec.reports)
+    return HOLDS
+
+
+def _plan(old: Side, new: Side, terms: Terms) -> str:
+    def pins(side: Side) -> str:
+        return side.title if isinstance(side, Report) else " + ".join(map(str, side.pins.values())) or "nothing"
+
+    told = (
+        [*new.sources, *(f"not covered: {each}" for each in new.left_out), *new.gaps] if isinstance(new, Spec) else []
+    )
+    told += [absence_of(name) for line in new.deployed for name in line.absent] if isinstance(new, Spec) else []
+    return "\n".join([f"OLD {pins(old)}", f"NEW {pins(new)}", *(f"  {each}" for each in (*told, *terms.gaps))])
 
 
 def accepted_reason(text: str | None) -> str | None:
@@ -69,27 +104,31 @@ def compare(
     before, after = confirmed(sides, *_first_runs(ran or sides[0], sides[1], spec.rerun), terms)
     if timed and isinstance(old, Spec) and isinstance(new, Spec) and not (before.partial or after.partial):
         terms = with_named_cases(old, new, terms, spec.keyword if spec.only == ("bench",) else None)
+    if isinstance(sides[0], Spec) and isinstance(sides[1], Spec) and sides[1].shrink and not after.partial:
+        after = with_smallest(sides[0], sides[1], decide(after, before, terms))
     verdict = decide(after, before, terms)
     if reason and not (before.partial or after.partial):
-        count = write_acceptance(verdict, terms.known, spec.known_file, reason)
-        say(
-            f"wrote {plural(count, 'entry', 'entries')} to {spec.known_file}: review them"
-            if count
-            else "there is nothing to accept"
-        )
-        if count:
-            verdict = decide(after, before, replace(terms, known=all_known_failures(spec.known_file)))
+        if count := write_acceptance(verdict, spec.known_file, reason):
+            say(f"wrote {plural(count, 'entry', 'entries')} to {spec.known_file}: review them")
+            accepted = Expectations(load_known_failures(spec.known_file))
+            return decide(after, before, replace(terms, expectations=accepted))
+        say("there is nothing to accept")
     return verdict
 
 
 def _first_runs(old: Side, new: Side, rerun: bool) -> tuple[Report, Report]:
     """NEW always runs. On probes it needs nothing of OLD, so it is kept too, for the day when it is OLD."""
-    old_key = kept.key_of(old) if isinstance(old, Spec) else None
-    new_key = kept.key_of(new) if isinstance(new, Spec) and needs_one_core(new) else None
-    reports = run_sides((old_key and not rerun and kept.recall(old_key)) or old, new)
-    for key, report in zip((old_key, new_key), reports, strict=True):
-        if key:
-            kept.keep(key, report)
+    stores = (
+        lasting_store(old) if isinstance(old, Spec) else None,
+        lasting_store(new) if isinstance(new, Spec) and needs_one_core(new) else None,
+    )
+    kept = stores[0].recall(_WHOLE_RUN) if stores[0] and not rerun else None
+    reports = run_sides(kept.but(kept=True) if kept else old, new)
+    for store, report in zip(stores, reports, strict=True):
+        # Anything that went wrong, and that no list explains, is worth a second look.
+        is_sound = all(check.outcome not in ("error", "failed") for check in report.checks)
+        if store and report.checks and is_sound and not (report.partial or report.missing or report.kept):
+            store.keep(_WHOLE_RUN, report)
     return reports
 
 
@@ -98,7 +137,7 @@ def prepared(side: Side, *, shrink: bool = True, saves_known: bool = False) -> S
     if isinstance(side, Report):
         return side
     folders = tuple(name for name in side.only if name != "bench")
-    starts = side.line and any(pin.kind not in ("url", *KINDS[name].subject_pins) for name, pin in side.pins.items())
+    starts = side.lines and any(not pin.is_attached and pin.subject_of != name for name, pin in side.pins.items())
     asked = tuple(dict.fromkeys([*side.asked, *([YOUR_LINE] if starts else [])]))
     if side.only and not folders:
         return replace(side, only=(), keyword=LAUNCH_CHECK, asked=(YOUR_LINE,)) if starts else no_checks(side)
@@ -116,61 +155,21 @@ def _named(words: tuple[str | None, str | None], named: str | None, options: Opt
         return not re.match(r"[bB]?\d+$|[a-z]+:", word.strip()) and (word.endswith(".json") or user_path(word).exists())
 
     pins = {word: parse_pin(word) for word in (old, new) if not is_report(word)}
-    if options.server_args and (old not in pins or new not in pins):
-        raise BadInput("--server-args needs two pins: a saved report cannot be started")
+    if (options.server_args or options.deployment) and (old not in pins or new not in pins):
+        raise BadInput("your launch line needs two pins: a saved report cannot be started")
     target = target_of(named, *pins.values())
 
+    outlet.derived_from(user_path(word) for word in (old, new) if word not in pins)
+    saved = {word: read_report(user_path(word)) for word in (old, new) if word not in pins}
+    if spec.model and not options.models:  # a pin runs on the models that the report ran on
+        ran_on = (each.settings.models or "own" for each in saved.values() if each.settings.model)
+        options = replace(options, models=next(ran_on, None))
+
     def side(word: str) -> Side:
-        if word not in pins:
-            return narrowed(read_report(user_path(word)), spec, named)
-        return replace(
-            resolve(replace(options, known_failures=None), {target: pins[word]}),
-            known=spec.known,
-            known_file=spec.known_file,
-        )
+        if word in saved:
+            return narrowed(saved[word], spec, named)
+        pinned = as_given(replace(options, known_failures=None), {target: pins[word]})
+        pinned = with_its_deployment(pinned, options, discover=not saved and pins[word].subject_of != target)
+        return replace(pinned, known=spec.known, known_file=spec.known_file)
 
     return side(old), side(new)
-
-
-def _changed(old: Pins, new: Pins) -> dict[str, Pin]:
-    def exactly(pin: Pin | None) -> object:
-        return pin and (pin, pin.sha256)
-
-    return {name: pin for name, pin in new.pins.items() if exactly(old.pins.get(name)) != exactly(pin)}
-
-
-def _changed_since(base: str, options: Options, spec: Spec) -> tuple[Side, Side, Terms]:
-    path = find_pins(options.pins)
-    if path == resources.PINS and path != user_path("pins.toml") and not options.pins:
-        raise BadInput("--base compares pins.toml, and this folder has none; `pinproof init` writes one")
-    commit = commit_of(path.parent, base)
-    # From where the branch left the base, whose own later bumps are not its doing. A shallow clone cannot tell.
-    with suppress(BadInput):
-        commit = git(path.parent, "merge-base", commit, "HEAD").strip()
-    files = {name: (load_pins(path, name, revision=commit), load_pins(path, name)) for name in DEVICES}
-    before, after = files[spec.device.name]
-    changed = _changed(before, after)
-    # With --device, the user has said which lane this run is for.
-    gaps = [
-        f"the {device} pin of {name} has changed to {pin}, and was not run; give each lane its --device"
-        for device, pair in files.items()
-        for name, pin in _changed(*pair).items()
-        if not options.device and changed.get(name) != pin
-    ]
-    old_line = spec.line if options.server_args is not None else line_in(before.settings, path)
-    if spec.line and old_line and old_line != spec.line and LLAMA.name in after.pins:
-        changed.setdefault(LLAMA.name, after.pins[LLAMA.name])
-    if not changed:
-        raise CannotVerify(
-            "; ".join(gaps) or f"no pin of {path.name} has changed since {base}, so there is nothing to compare"
-        )
-    olds = with_checksums({name: before.pins[name] for name in changed if name in before.pins}, before)
-    added = [
-        name
-        for name in KINDS
-        if name not in olds and (name in changed or owner_of(name) in changed) and owner_of(name) not in olds
-    ]
-    new = replace(spec, pins=changed, named=tuple(changed))
-    # A pull request may mend the launch line for the new build, so each side starts under its own.
-    old = replace(spec, pins=olds, named=tuple(olds), line=spec.line and (old_line or spec.line))
-    return old if olds else no_checks(old), new, Terms(spec.known, added, gaps)

@@ -8,23 +8,21 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from pinproof.config import find_pins, load_pins
-from pinproof.devices import CPU, DEVICES, VULKAN, Device
+from pinproof.builds import conda, upstream
+from pinproof.builds.devices import CPU, DEVICES, VULKAN, Device
+from pinproof.builds.interpreter import host_interpreter, uses_conda
+from pinproof.builds.toolchain import compiler
+from pinproof.config.pins_file import find_pins, load_pins
+from pinproof.config.spec import ReportFiles
 from pinproof.errors import HOLDS, UNVERIFIED, CannotVerify, PinproofError
 from pinproof.models.own import read_metadata
-from pinproof.pins import conda, crate, release, upstream
-from pinproof.pins.cache import cache_root, is_cached
-from pinproof.pins.install import is_from_conda
-from pinproof.pins.interpreter import host_interpreter, uses_conda
-from pinproof.pins.pin import NUMBERED, Pin
-from pinproof.pins.toolchain import compiler
-from pinproof.report.files import publish
-from pinproof.report.terminal import table
-from pinproof.report.text import printable
-from pinproof.runtime import gpu, vulkan
-from pinproof.runtime.container import DockerEngine
-from pinproof.spec import ReportFiles
-from pinproof.verdicts.records import header
+from pinproof.results.records import header
+from pinproof.results.report.files import publish
+from pinproof.results.report.terminal import table
+from pinproof.servers.runtime import gpu, vulkan
+from pinproof.servers.runtime.container import DockerEngine
+from pinproof.system.cache import cache_root, is_cached
+from pinproof.system.text import printable
 
 _GIGABYTES_NEEDED = 3
 
@@ -33,20 +31,20 @@ def run(values: argparse.Namespace) -> int:
     path = find_pins(values.pins)
     device = DEVICES[values.device or CPU.name]
     file = load_pins(path, device.name)
-    kinds = {pin.kind for pin in file.pins.values()}
-    compiles = any(_is_compiled(pin, device.name) for pin in file.pins.values())
+    has_files = any(pin.has_files for pin in file.pins.values())
+    compiles = any(pin.is_compiled(device.name) for pin in file.pins.values())
     # name: (whether a run needs it, the probe)
     needs: dict[str, tuple[bool, Callable[[], str]]] = {
         "system": (True, _system),
         "pins": (True, lambda: str(path)),
         "cache": (True, _cache),
-        "docker": (values.runtime == "docker" or "image" in kinds, _docker),
-        "C compiler": (bool(kinds - {"url", "image"}), partial(_compiler, "CC")),
+        "docker": (values.runtime == "docker" or any(pin.is_image for pin in file.pins.values()), _docker),
+        "C compiler": (has_files, partial(_compiler, "CC")),
         "C++ compiler": (compiles, partial(_compiler, "CXX")),
-        "subjects' Python": (bool(kinds - {"url", "image"}), _interpreter),
+        "subjects' Python": (has_files, _interpreter),
         "templates": (False, _templates),
         "git": (
-            any(pin.revision for pin in file.pins.values()),
+            any(pin.needs_git for pin in file.pins.values()),
             partial(_program, "git", "diff --base and src:PATH@REV"),
         ),
         "gpu": (device.is_gpu, lambda: _gpus(device)),
@@ -54,7 +52,7 @@ def run(values: argparse.Namespace) -> int:
     needs |= (
         {f"{device.name.upper()} compiler": (compiles, partial(_compiler, device.compiler))} if device.compiler else {}
     )
-    needs |= {f"{name} {pin}": (True, partial(_pin, pin, device.name)) for name, pin in file.pins.items()}
+    needs |= {f"{name} {pin}": (True, partial(pin.state, device.name)) for name, pin in file.pins.items()}
     if (model := file.settings.get("model", "hf:")).startswith("/"):
         needs["model"] = (True, lambda: f"{model} ({read_metadata(Path(model)).get('general.architecture')})")
     rows = []
@@ -111,46 +109,9 @@ def _templates() -> str:
     return "in the cache" if is_cached(upstream.ENTRY) else "upstream's will come through pip, or from a bundle"
 
 
-def _is_compiled(pin: Pin, device: str) -> bool:
-    """As far as can be told with no download."""
-    if pin.kind != "build":
-        return pin.kind in ("crate", "src")
-    try:
-        return not is_from_conda(pin, device) and bool(release.why_unfit(DEVICES[device]))
-    except PinproofError:  # the pin's own row says so
-        return False
-
-
-def _numbered(pin: Pin, device: str) -> str:
-    if pin.kind == "build" and is_from_conda(pin, device):
-        return "in the cache" if is_cached(conda.entry_name(pin.value, device)) else "will come from conda-forge"
-    if obstacle := release.why_unfit(DEVICES[device]):
-        if pin.kind == "release":
-            raise CannotVerify(f"{obstacle}; the pin {pin.value} compiles that tag instead")
-        return f"compiled from its tag, as {obstacle}"
-    if release.is_installed(pin, device):
-        return "in the cache"
-    if pin.kind == "build" and is_cached(release.source_name(pin)):
-        return "its source is in the cache, and is compiled unless upstream's archive can be had"
-    return "will come from upstream's releases"
-
-
 def _gpus(device: Device) -> str:
     if device.in_software:
         return "none is needed: the software device comes from conda-forge"
     if device.backend == VULKAN.backend:
         return ", ".join(driver.library.name for driver in vulkan.hardware_drivers())
     return ", ".join(each["name"] for each in gpu.describe_gpus())
-
-
-def _pin(pin: Pin, device: str) -> str:
-    if pin.kind in NUMBERED:
-        return _numbered(pin, device)
-    if pin.kind == "crate":
-        if is_cached(crate.source_name(pin)):
-            return "its source is in the cache, and is compiled on first use"
-        tool = shutil.which("cargo") or "conda-forge's cargo"
-        return f"fetched with {tool} and compiled on first use"
-    if pin.kind in ("bin", "src") and not Path(pin.value).exists():
-        raise CannotVerify(f"{pin.value} does not exist")
-    return "used as it is" if pin.kind != "src" else "compiled on first use"

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from pinproof.commands.grammar_trial import Finding, try_on_build, try_schemas
+from pinproof.config.options import Options
+from pinproof.config.resolve import resolve
+from pinproof.config.spec import ReportFiles
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
-from pinproof.files import parse_json, read_text, user_path
 from pinproof.oracles.gbnf.analysis import RISKY_COUNT, parse_grammar, risky_repetitions, unbounded_whitespace
 from pinproof.oracles.gbnf.derive import smallest
 from pinproof.oracles.gbnf.syntax import Grammar
 from pinproof.oracles.schemas import schema_judge, unapplied_keys, unknown_formats, unwrapped
-from pinproof.report.files import publish
-from pinproof.report.text import printable
-from pinproof.spec import ReportFiles
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
-from pinproof.verdicts.records import header
+from pinproof.results.records import header
+from pinproof.results.report.files import publish
+from pinproof.system.files import parse_json, read_text, user_path
+from pinproof.system.text import printable
 
 
 def run(values: argparse.Namespace) -> int:

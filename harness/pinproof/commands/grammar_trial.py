@@ -10,19 +10,19 @@ import hypothesis
 from hypothesis.errors import HypothesisException
 
 from pinproof.checks.strategies import shortest_utf8
-from pinproof.clients.llama import LlamaServer
-from pinproof.clients.trial import as_control
+from pinproof.config.spec import Spec
 from pinproof.errors import BadInput, Crashed, Inconclusive, Refused, Unsupported, Violation
-from pinproof.models.probes import probe_with_tokens
+from pinproof.models.probes.named import probe_with_tokens
 from pinproof.oracles.gbnf.analysis import parse_grammar
 from pinproof.oracles.gbnf.derive import edge_cases
 from pinproof.oracles.gbnf.recognise import assert_in_grammar, first_misfit
 from pinproof.oracles.gbnf.syntax import Grammar
 from pinproof.oracles.schemas import JSON_GRAMMAR, schema_judge
-from pinproof.spec import Spec
-from pinproof.targets.engine import Engine
-from pinproof.targets.launch import Launch
-from pinproof.targets.resources import Resources
+from pinproof.servers.clients.llama import LlamaServer
+from pinproof.servers.clients.trial import as_control
+from pinproof.servers.targets.engine import Engine
+from pinproof.servers.targets.launch import Launch
+from pinproof.servers.targets.resources import Resources
 
 _PROMPTS = ["Once upon a time there was", "1, 2, 3,", "def main():", "Q: Why?\nA:"]
 _SAMPLES = 40

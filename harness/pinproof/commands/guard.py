@@ -1,23 +1,23 @@
 """How a command ends."""
 
 import importlib.util
-import io
 import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from pinproof.errors import UNVERIFIED, PinproofError
-from pinproof.progress import never_silent
-from pinproof.report.text import printable
-from pinproof.signals import interrupt_on_termination
-from pinproof.tuning import tune_process
+from pinproof.system import outlet
+from pinproof.system.progress import never_silent
+from pinproof.system.signals import interrupt_on_termination
+from pinproof.system.text import printable
+from pinproof.system.tuning import tune_process
 
 
 def showing_progress() -> AbstractContextManager[None]:
     # A host that was set up from a small bundle may lack rich.
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and importlib.util.find_spec("rich"):
-        from pinproof.bars import bars
+        from pinproof.system.bars import bars
 
         return bars()
     return never_silent()
@@ -25,8 +25,7 @@ def showing_progress() -> AbstractContextManager[None]:
 
 def guarded(command: Callable[[], int]) -> int:
     """The command's exit status. Whatever ends it early is told in a line, and is never a success."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # an engine's text may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    outlet.take_the_terminal()
     tune_process()
     try:
         interrupt_on_termination()

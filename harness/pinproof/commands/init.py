@@ -6,14 +6,17 @@ from pathlib import Path
 
 import tomlkit
 
-from pinproof import resources
+from pinproof.config.line import LaunchLine
+from pinproof.config.options import Options
+from pinproof.config.resolve import typed_line
 from pinproof.errors import HOLDS, BadInput
-from pinproof.files import write_text
 from pinproof.models.own import own_model
-from pinproof.spec.line import LaunchLine, read_line
+from pinproof.system import resources
+from pinproof.system.outlet import publish_text
 
 _SETTINGS = """
-# A pin is a build number (9222, b9222), release:BUILD, crate:VERSION, bin:PATH, src:PATH[@REV], image:REF or url:URL.
+# A pin is a build number (9222, b9222), release:BUILD, pypi:llama-cpp-python==VERSION, crate:VERSION, bin:PATH,
+# src:PATH[@REV], image:REF or url:URL.
 # To hold it to a checksum too: llama = { pin = "9222", sha256 = "..." }
 # Delete the ik line if you do not use ik_llama.cpp: its first build takes about 15 minutes.
 
@@ -34,29 +37,32 @@ _SETTINGS = """
 
 
 def run(values: argparse.Namespace) -> int:
-    path, typed = Path("pins.toml"), getattr(values, "server_args", None)
+    path = Path("pins.toml")
     if path.exists() or path.is_symlink():
         raise BadInput("pins.toml exists already, and was left as it is")
     pins, comment, tables = resources.PINS.read_text(encoding="utf-8").partition("# Pins that differ")
     text = pins.rstrip() + "\n" + _SETTINGS + comment + tables
-    if typed:
-        line = read_line(typed)
+    if line := typed_line(Options.among(vars(values)).server_args):
         suggested = {"server_args": line.text(Path.cwd()), "relies_on": _folders(line), "families": _families(line)}
         for key, value in suggested.items():
             found = re.search(rf"^# {key} = .*", text, re.M)
-            text = text.replace(found.group(), tomlkit.dumps({key: value}).strip()) if found and value else text
+            # Only the user sets anything aside.
+            entry = "# " * (key != "server_args") + tomlkit.dumps({key: value}).strip()
+            text = text.replace(found.group(), entry) if found and value else text
         text = re.sub("^ik = ", "# ik = ", text, flags=re.M)
-        print(f"from your launch line, you rely on {', '.join(suggested['relies_on'])}: review that in pins.toml")
+        print("every check can block you; pins.toml suggests a narrower `relies_on`, as a comment")
+        if names := re.findall(r"\$\{?(\w+)", line.text()):
+            print(f"pins.toml holds no value of {', '.join(dict.fromkeys(names))}; each run reads the environment")
         if not line.model_is_here:
             print(f"there is no {line.model} here: set `model`, or the line cannot be verified")
-    write_text(path, text)
+    publish_text(path, text)
     print("wrote pins.toml; `pinproof doctor` says what this machine lacks, and `pinproof check` verifies the pins")
     return HOLDS
 
 
 def _folders(line: LaunchLine) -> list[str]:
     """A line does not show whether clients send grammars or tools, so a server of text is taken to get both."""
-    folders = ["deployment", "architectures"]
+    folders = ["deployment", "architectures", "wire"]
     folders += ["grammar", "cache", "rollback", "chat"] if line.generates else ["embeddings"]
     folders += ["mtp"] if line.speculates else []
     return [name for name in folders if name in resources.FOLDERS]

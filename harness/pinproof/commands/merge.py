@@ -2,23 +2,26 @@
 
 import argparse
 
+from pinproof.config.spec import ReportFiles
 from pinproof.errors import BadInput
-from pinproof.files import user_path, write_json, write_text
-from pinproof.report import html, terminal
-from pinproof.report.documents import to_json
-from pinproof.report.files import publish
-from pinproof.report.matrix import matrix_markdown
-from pinproof.report.sections import verdict_line
-from pinproof.report.text import printable
-from pinproof.spec import ReportFiles
-from pinproof.verdicts.records import header
-from pinproof.verdicts.shards import join
-from pinproof.verdicts.storage import read_report
-from pinproof.verdicts.verdict import decide, worst
+from pinproof.results.records import header
+from pinproof.results.report import html, terminal
+from pinproof.results.report.documents import to_json
+from pinproof.results.report.files import publish
+from pinproof.results.report.matrix import matrix_markdown
+from pinproof.results.report.sections import verdict_line
+from pinproof.results.shards import join
+from pinproof.results.storage import read_report
+from pinproof.results.verdict import decide, worst
+from pinproof.system import outlet
+from pinproof.system.files import user_path
+from pinproof.system.outlet import publish_json, publish_text
+from pinproof.system.text import printable
 
 
 def run(values: argparse.Namespace) -> int:
     files = ReportFiles(values.json, values.junit, values.markdown, values.html)
+    outlet.derived_from(map(user_path, values.reports))
     verdicts = [decide(report) for report in join([read_report(user_path(path)) for path in values.reports])]
     if len(verdicts) == 1:
         publish(terminal.check_text(verdicts[0]), verdicts[0], files)
@@ -28,11 +31,11 @@ def run(values: argparse.Namespace) -> int:
     try:
         if files.json:
             matrix = {"reports": list(map(to_json, verdicts)), "exit_status": worst(verdicts)}
-            write_json(user_path(files.json), header("matrix") | matrix)
+            publish_json(user_path(files.json), header("matrix") | matrix)
         if files.markdown:
-            write_text(user_path(files.markdown), matrix_markdown(verdicts))
+            publish_text(user_path(files.markdown), matrix_markdown(verdicts))
         if files.html:
-            write_text(user_path(files.html), html.check_html(*verdicts))
+            publish_text(user_path(files.html), html.check_html(*verdicts))
     finally:
         print(printable("\n".join("\n  ".join([verdict_line(each), *each.reasons]) for each in verdicts)))
     return worst(verdicts)

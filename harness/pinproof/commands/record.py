@@ -9,25 +9,28 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from pinproof.clients.endpoint import Endpoint
+from pinproof.builds.pins import parse_pin
+from pinproof.checks.traces import capture, replay, store
+from pinproof.checks.traces.generations import own_fault
+from pinproof.checks.traces.secrets import credentials_in
+from pinproof.checks.traces.update import update_trace
 from pinproof.commands import serve
+from pinproof.config.line import LaunchLine
+from pinproof.config.options import Options
+from pinproof.config.resolve import as_given
+from pinproof.config.spec import YOUR_LINE, Spec
+from pinproof.config.stand_ins import runnable
+from pinproof.config.targets import JEV, LLAMA
 from pinproof.errors import HOLDS, UNVERIFIED, BadInput, PinproofError
-from pinproof.files import replacing, user_path
-from pinproof.kinds import JEV, LLAMA
 from pinproof.models.own import own_model
-from pinproof.pins.pin import parse_pin
-from pinproof.progress import say
-from pinproof.relay import Relay, Request
-from pinproof.report.text import plural, printable
-from pinproof.spec import Spec
-from pinproof.spec.line import LaunchLine
-from pinproof.spec.model import YOUR_LINE
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
-from pinproof.targets.resources import Resources
-from pinproof.traces import capture, replay, store
-from pinproof.traces.generations import own_fault
-from pinproof.traces.update import update_trace
+from pinproof.servers.clients.endpoint import Endpoint
+from pinproof.servers.relay import Relay, Request
+from pinproof.servers.targets.resources import Resources
+from pinproof.system import outlet
+from pinproof.system.files import user_path
+from pinproof.system.outlet import publishing
+from pinproof.system.progress import say
+from pinproof.system.text import plural, printable
 
 
 class _Upstreams:
@@ -45,7 +48,7 @@ class _Upstreams:
     def serving(self, path: str) -> Endpoint:
         subject = JEV.name if store.route_of(path) == store.SYSTEMONE else LLAMA.name
         with self._lock:
-            if self.pin.kind == "url":
+            if self.pin.is_attached:
                 return self._resources.host.attach(subject, self.pin.value)
             if subject not in self._started:
                 self._started[subject] = serve.start(self._resources, subject, context=self._context, line=self._line)
@@ -57,7 +60,8 @@ def run(values: argparse.Namespace) -> int:
     if values.update and values.import_from:
         raise BadInput("--update and --import are separate jobs; give one")
     options = Options.among(vars(values))
-    spec = resolve(options, {} if values.import_from or values.upstream else None)
+    spec = as_given(options, {} if values.import_from or values.upstream else None)
+    (spec,) = runnable(spec)
     if values.upstream:
         spec = replace(spec, pins={LLAMA.name: parse_pin(f"url:{values.upstream.removeprefix('url:')}")}, model=None)
     folder, name = spec.traces or user_path("traces"), values.name and values.name.removesuffix(".jsonl")
@@ -70,6 +74,8 @@ def run(values: argparse.Namespace) -> int:
         return _update(spec, paths, values.context, getattr(values, "force", False))
     stem = Path(values.import_from).stem.lstrip(".") if values.import_from else datetime.now().strftime("%Y%m%d-%H%M%S")
     with store.claiming(path := folder / f"{name or stem}.jsonl"):
+        if path.exists():
+            raise BadInput(f"{path} exists and would be lost; pass another --name")
         if values.import_from:
             count, whole = _import(spec, user_path(values.import_from), path), True
         else:
@@ -80,26 +86,30 @@ def run(values: argparse.Namespace) -> int:
 
 def _declared(spec: Spec, path: Path) -> str:
     """The line for a new trace's header. Of a server that we did not start, it is known only if it was given."""
-    started = LLAMA.name in spec.pins and spec.pins[LLAMA.name].kind != "url"
+    started = LLAMA.name in spec.pins and not spec.pins[LLAMA.name].is_attached
     return spec.line.text(path.parent) if spec.line and (started or YOUR_LINE in spec.asked) else ""
 
 
 def _import(spec: Spec, log: Path, path: Path) -> int:
-    model, count = own_model(spec.model) if spec.model else None, 0
-    with replacing(path) as trace:
+    model, count, passed_over = own_model(spec.model) if spec.model else None, 0, Counter[str]()
+    outlet.derived_from([log])
+    with publishing(path) as trace:
         described = {"name": model.path.name, "sha256": model.sha256} if model else None
         trace.write(store.header_line(described, "import", _declared(spec, path)))
-        for exchange in capture.imported(log):
+        for exchange in capture.imported(log, lambda why: passed_over.update([why])):
             trace.write(exchange.line())
             count += 1
         if not count:
-            raise BadInput(f"{log} holds no exchange")
+            _tell(passed_over)
+            raise BadInput(f"{log} holds no exchange" + " that can be stored" * bool(passed_over))
+    _tell(passed_over)
     return count
 
 
 def _listen(spec: Spec, path: Path, context: int, port: int) -> tuple[int, bool]:
     """How many exchanges were stored, and whether all that should have been were."""
     passed_over, lost = Counter[str](), []
+    credentials_in({}, {})  # loads the rules before a client waits for them
     with ExitStack() as stack:
         upstreams, writer = _Upstreams(spec, stack, context, spec.line), store.Appender(path)
         stack.callback(writer.close)
@@ -130,28 +140,32 @@ def _listen(spec: Spec, path: Path, context: int, port: int) -> tuple[int, bool]
             print(f"recording: point your client at {relay.url}; Ctrl-C ends it", flush=True)
             while True:
                 signal.pause()
+    _tell(passed_over)
+    return writer.count, not lost
+
+
+def _tell(passed_over: Counter[str]) -> None:
     for why, count in passed_over.most_common():
         print(printable(f"not recorded: {count} x {why}"))
-    return writer.count, not lost
 
 
 def _update(spec: Spec, paths: list[Path], context: int, force: bool) -> int:
     changed = 0
     # One stack holds every new file, so that none replaces its old one unless all were answered.
     with ExitStack() as drafts:
+        for path in dict.fromkeys(each.resolve() for each in paths):
+            drafts.enter_context(store.claiming(path))
         for path in paths:
             line = spec.line if YOUR_LINE in spec.asked else replay.launch_line_of(path, spec.line)
             with ExitStack() as servers:
-                upstreams = _Upstreams(spec, servers, max(context, replay.longest_context(path)), line)
-                draft, launch = drafts.enter_context(replacing(path)), line.text(path.parent) if line else ""
-                changed += update_trace(
-                    path,
-                    draft,
-                    upstreams.serving,
-                    str(upstreams.pin),
-                    lambda text: print(printable(text)),
-                    launch,
-                    force,
+                upstreams = _Upstreams(
+                    spec, servers, max(context, replay.longest_context(path)), line and line.with_own_key()
                 )
+                draft, launch = drafts.enter_context(publishing(path)), line.text(path.parent) if line else ""
+                changed += update_trace(path, draft, upstreams.serving, str(upstreams.pin), _show, launch, force)
     print(f"{plural(changed, 'reply', 'replies')} changed in {plural(len(paths), 'trace')}")
     return HOLDS
+
+
+def _show(text: str) -> None:
+    print(printable(text))

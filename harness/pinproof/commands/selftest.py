@@ -7,24 +7,25 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
-from pinproof.commands.runs import CheckRun, run_check
-from pinproof.commands.spreading import cores, spread
+from pinproof.commands.runs.check_run import CheckRun, run_check
+from pinproof.commands.runs.spreading import cores, spread
+from pinproof.config.line import read_line
+from pinproof.config.options import Options
+from pinproof.config.resolve import resolve
+from pinproof.config.spec import Spec
+from pinproof.config.targets import IK, LLAMA, owner_of
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
-from pinproof.faults.mutant import Mutant
-from pinproof.faults.mutants import MUTANTS
-from pinproof.kinds import KINDS, LLAMA, owner_of
-from pinproof.known import all_known_failures, id_matches
-from pinproof.models.probes import probe
-from pinproof.progress import say
-from pinproof.report.files import publish
-from pinproof.report.selftest import MutantResult, selftest_text
-from pinproof.resources import FOLDERS
-from pinproof.spec import Spec
-from pinproof.spec.line import read_line
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
-from pinproof.verdicts.records import CheckResult, header
-from pinproof.verdicts.verdict import decide
+from pinproof.models.probes.named import probe
+from pinproof.mutants import MUTANTS
+from pinproof.oracles.cases import GENERATED
+from pinproof.results.records import CheckResult, header
+from pinproof.results.report.files import publish
+from pinproof.results.report.selftest import MutantResult, selftest_text
+from pinproof.results.verdict import decide
+from pinproof.servers.faults.mutant import Mutant
+from pinproof.system.progress import say
+from pinproof.system.resources import FOLDERS
+from pinproof.system.wildcards import id_matches
 
 
 def run(values: argparse.Namespace) -> int:
@@ -43,12 +44,12 @@ def run(values: argparse.Namespace) -> int:
     # A project's own model, client, line and traces have no part in this.
     spec = Spec(pins, tuple(pins), asked.device, asked.runtime, only=folders, profile=asked.profile, seed=asked.seed)
     line = read_line(f"-c 2048 -np 2 --temp 0.5 -md '{probe('draft').path}'") if "deployment" in folders else None
-    spec = replace(spec, line=line, known=all_known_failures(None), saves_failures=False)
+    spec = replace(spec, line=line, saves_failures=False)
     say("running the checks with no mutant")
     narrow = asked.keyword and not (values.full or any(mutant.blunt for mutant in mutants))
     baseline = run_check(spread(replace(spec, keyword=_near_catchers(mutants)) if narrow else spec, cores()))
     passing = [check for check in baseline.checks if check.outcome == "passed"]
-    results = list(_run_all(mutants, passing, spec, values.full))
+    results = list(_run_all(mutants, baseline.checks, spec, values.full))
     caught = {check for result in results if not result.blunt for check in result.caught_by}
     never_failed = [] if asked.keyword else [check.id for check in passing if check.id not in caught]
     reasons = [*decide(baseline).reasons, *(f"{each.name}: {each.error}" for each in results if each.error)]
@@ -69,10 +70,9 @@ def _selected(spec: Spec) -> list[Mutant]:
     words = [word.strip() for word in (spec.keyword or "").split(" or ")]
 
     def has_its_target(mutant: Mutant) -> bool:
-        pin, subjects = spec.pins.get(owner_of(mutant.target)), KINDS[mutant.target].subject_pins
-        return pin is not None and (
-            not mutant.blunt or mutant.target not in spec.pins or not subjects or pin.kind in subjects
-        )
+        pin = spec.pins.get(owner_of(mutant.target))
+        # ik's blunt mutants stand in front of our driver, which only the crate gives.
+        return pin is not None and not (mutant.blunt and mutant.target == IK.name and pin.subject_of != IK.name)
 
     mutants = [
         mutant
@@ -84,6 +84,8 @@ def _selected(spec: Spec) -> list[Mutant]:
     ]
     if not mutants:
         raise BadInput("no mutant was selected")
+    if idle := [word for word in words if not any(word in each.name for each in mutants)]:
+        raise BadInput(f"-k: no mutant of this run has {idle[0]!r} in its name")
     return mutants
 
 
@@ -93,8 +95,11 @@ def _near_catchers(mutants: list[Mutant]) -> str:
     return " or ".join(sorted({max(re.findall(r"\w+", name), key=len, default="test_") for name in names}))
 
 
-def _checks_for(mutant: Mutant, passing: list[CheckResult], full: bool) -> tuple[str, ...]:
-    mine = [check for check in passing if check.target == mutant.target]
+def _checks_for(mutant: Mutant, baseline: list[CheckResult], full: bool) -> tuple[str, ...]:
+    mine = [check for check in baseline if check.target == mutant.target and check.outcome == "passed"]
+    if not any(_reasons(mutant, each.id) for each in mine):  # a search goes on past a known defect
+        searches = (each for each in baseline if each.outcome == "known" and GENERATED in each.evidence)
+        mine += [each for each in searches if each.target == mutant.target and _reasons(mutant, each.id)][:2]
     if mutant.blunt:
         # A check with a case for each of a hundred models runs one code, so a few of them stand for it.
         cases: dict[str, list[str]] = {}
@@ -106,12 +111,12 @@ def _checks_for(mutant: Mutant, passing: list[CheckResult], full: bool) -> tuple
     return tuple(each.id for each in mine if each.promise == mutant.promise and (full or _reasons(mutant, each.id)))
 
 
-def _run_all(mutants: list[Mutant], passing: list[CheckResult], spec: Spec, full: bool) -> Iterator[MutantResult]:
+def _run_all(mutants: list[Mutant], baseline: list[CheckResult], spec: Spec, full: bool) -> Iterator[MutantResult]:
     running: deque[tuple[Mutant, CheckRun | None]] = deque()
     with ExitStack() as stack:
         # The long runs first and together, as each waits for the one before it.
         for mutant in sorted(mutants, key=lambda each: (not each.blunt, each.blunt and each.target != LLAMA.name)):
-            owner, checks = owner_of(mutant.target), _checks_for(mutant, passing, full)
+            owner, checks = owner_of(mutant.target), _checks_for(mutant, baseline, full)
             planted = replace(spec, pins={owner: spec.pins[owner]}, mutant=mutant.name, check_ids=checks)
             running.append((mutant, stack.enter_context(CheckRun(planted)) if checks else None))
             if len(running) >= min(cores(), 8):

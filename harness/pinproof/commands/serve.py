@@ -5,19 +5,19 @@ import os
 import time
 from contextlib import closing, suppress
 
-from pinproof.clients.endpoint import Endpoint
+from pinproof.config.line import LaunchLine
+from pinproof.config.options import Options
+from pinproof.config.resolve import resolve
+from pinproof.config.targets import JEV, KINDS, owner_of
 from pinproof.errors import HOLDS, BadInput
-from pinproof.kinds import JEV, KINDS, owner_of
 from pinproof.models.own import own_model
-from pinproof.progress import say
-from pinproof.runtime.process import free_port
-from pinproof.spec.line import LaunchLine
-from pinproof.spec.options import Options
-from pinproof.spec.resolve import resolve
-from pinproof.targets.engine import Engine
-from pinproof.targets.launch import Launch
-from pinproof.targets.resources import Resources
-from pinproof.targets.subjects import Ik, Jev
+from pinproof.servers.clients.endpoint import Endpoint
+from pinproof.servers.runtime.process import free_port
+from pinproof.servers.targets.engine import Engine
+from pinproof.servers.targets.launch import Launch
+from pinproof.servers.targets.resources import Resources
+from pinproof.servers.targets.subjects import Ik, Jev
+from pinproof.system.progress import say
 
 
 def start(
@@ -34,6 +34,8 @@ def start(
         raise BadInput(f"no pin here can be started as {subject}; pass --{owner_of(subject)} PIN")
     if line and not (host.own_model or line.model_is_here):
         raise BadInput(f"your launch line names {line.model}, which is not here; name the model with --model")
+    if line and line.key_setting and not line.api_key:
+        raise BadInput(f"{line.key_setting} in your launch line has no value here, so the server would be open to all")
     named = own_model(line.model) if line and line.model and not host.own_model else None
     model = host.own_model or named or host.model(None, default="hybrid" if isinstance(target, Ik) else "attention")
     if isinstance(target, Engine):

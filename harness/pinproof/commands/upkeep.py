@@ -1,44 +1,52 @@
 """The small commands: builds, model and clean."""
 
 import argparse
+import filecmp
+import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from docker.errors import DockerException
 
-from pinproof.devices import CPU
+from pinproof.builds.devices import CPU, DEVICES
+from pinproof.builds.pins.number import NumberPin
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.models.own import own_model
-from pinproof.pins.cache import cache_root, unused
-from pinproof.pins.install import published_numbers
-from pinproof.report.terminal import table
-from pinproof.report.text import plural
-from pinproof.runtime.container import DockerEngine
-from pinproof.runtime.images import IMAGE_LABEL
+from pinproof.results.report.terminal import table
+from pinproof.servers.runtime.container import DockerEngine
+from pinproof.servers.runtime.images import IMAGE_LABEL
+from pinproof.system.cache import cache_root, is_cached, lock_for, unused
+from pinproof.system.text import plural
 
-# Only these are ours: PINPROOF_CACHE may name a folder that holds other things.
-_KINDS = (
-    "kernels",
-    "results",
-    *("builds", "sources", "work", "models", "tools", "bindings", "subjects", "checksums", "bisections", "conda"),
-    "bundles",
+# PINPROOF_CACHE may name a folder that others use too. An entry is ours if it has our manifest or our lock.
+_INSTALLED = ("builds", "sources", "models", "tools", "bindings", "subjects", "bundles", "checksums", "work")
+_WITH_NEITHER = re.compile(
+    rf"results/[0-9a-f]{{24}}|kernels/({'|'.join(DEVICES)})|conda/(index|packages|published-\w+\.json)"
+    "|tools/scanner-rules"
 )
 
 
 def builds(values: argparse.Namespace) -> int:
-    print("\n".join(map(str, published_numbers("build", values.device or CPU.name, values.releases))))
+    print("\n".join(map(str, NumberPin.published(values.device or CPU.name, values.releases))))
     return HOLDS
 
 
 def model(values: argparse.Namespace) -> int:
     source = own_model(values.name if ":" in values.name else f"probe:{values.name}").path
-    if not Path(source.name).exists():
-        shutil.copyfile(source, source.name)
-    elif Path(source.name).stat().st_size != source.stat().st_size:
+    if not os.path.lexists(source.name):
+        shutil.copy(source, draft := f".{source.name}.{os.getpid()}.tmp")
+        os.replace(draft, source.name)
+    elif not filecmp.cmp(source, source.name, shallow=False):
         raise BadInput(f"another {source.name} is here already, and was left as it is")
     print(source.name)
     return HOLDS
+
+
+def _is_ours(name: str) -> bool:
+    was_begun = is_cached(name) or os.path.exists(lock_for(name).lock_file)
+    return bool(_WITH_NEITHER.fullmatch(name)) or (name.partition("/")[0] in _INSTALLED and was_begun)
 
 
 def clean(values: argparse.Namespace) -> int:
@@ -51,7 +59,8 @@ def clean(values: argparse.Namespace) -> int:
         counted.update(files)
         return size / 1e6
 
-    found = [entry for kind in _KINDS for entry in sorted((root / kind).glob("*"))]
+    named = {entry: str(entry.relative_to(root)) for entry in sorted(root.glob("*/*"))}
+    found = [entry for entry, name in named.items() if _is_ours(name)]
     chosen = [each for each in found if any(text in str(each.relative_to(root)) for text in values.names or [""])]
     if values.names and not chosen:
         raise BadInput(f"no entry of {root} has {' or '.join(values.names)} in its name")

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 
 from pinproof.errors import BadInput
-from pinproof.models.writer import finish
+from pinproof.models.probes.writer import finish
 
 _SMOLLM_PRE_TOKENIZER = ["Digits", "ByteLevel"]
 

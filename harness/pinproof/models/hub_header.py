@@ -1,20 +1,16 @@
 """The header of a GGUF on the Hugging Face hub, fetched by range requests with none of the weights."""
 
-import io
 from pathlib import Path
 
-import httpx
-
-from pinproof.errors import BadInput, CannotVerify
+from pinproof.config.split import shard_names, unsplit
+from pinproof.errors import BadInput
 from pinproof.models.header import Header, read_file, read_header
-from pinproof.models.hub import files_of, gated, models_among
+from pinproof.models.hub import chosen_among, explained, files_of, models_among
 from pinproof.models.shards import whole_header
-from pinproof.pins.cache import cached, digest
-from pinproof.progress import say
-from pinproof.spec.split import shard_names, unsplit
+from pinproof.system.cache import cached, digest
+from pinproof.system.progress import say
 
 _CHUNK = 1 << 20
-_SECONDS = 60
 
 
 class NoGguf(BadInput):
@@ -42,57 +38,23 @@ def _choose(repository: str, wanted: str) -> str:
     names = files_of(repository)
     if not (models := models_among(names)):
         raise NoGguf(f"hf:{repository} has no GGUF")
-    offered = models_among(names, wanted)
+    offered = chosen_among(names, wanted)
     if len(offered) != 1:
         raise BadInput(f"write twin:hf:{repository}:FILE, with FILE one of {', '.join(offered or models)}")
     return offered[0]
 
 
 def _fetch(repository: str, name: str) -> bytes:
-    import huggingface_hub as hub
-    from huggingface_hub.utils import HFValidationError, build_hf_headers  # type: ignore[attr-defined]
+    from huggingface_hub import HfFileSystem
 
-    source = f"hf:{repository}:{name}"
-    try:
-        with httpx.Client(headers=build_hf_headers(), follow_redirects=True, timeout=_SECONDS) as client:
-            stream = _Ranges(client, hub.hf_hub_url(repository, name), source)
-            read_header(stream, source)
-            return stream.received.getvalue()[: stream.position]
-    except HFValidationError as error:
-        raise BadInput(f"cannot find {source}: {error}") from None
-    except httpx.HTTPError as error:
-        raise CannotVerify(f"cannot fetch the header of {source}: {error!r}") from None
-
-
-class _Ranges:
-    """A remote file, fetched only as far as it is read."""
-
-    def __init__(self, client: httpx.Client, url: str, source: str) -> None:
-        self._client, self._url, self._source = client, url, source
-        self.received, self.position, self._size, self._ended = io.BytesIO(), 0, 0, False
-
-    def read(self, size: int, /) -> bytes:
-        while self._size < self.position + size and not self._ended:
-            chunk = self._next_chunk()
-            self.received.seek(self._size)
-            self._size += self.received.write(chunk)
-            self._ended = len(chunk) < _CHUNK
-        self.received.seek(self.position)
-        data = self.received.read(size)
-        self.position += len(data)
-        return data
-
-    def _next_chunk(self) -> bytes:
-        headers = {"Range": f"bytes={self._size}-{self._size + _CHUNK - 1}", "Accept-Encoding": "identity"}
-        with self._client.stream("GET", self._url, headers=headers) as response:
-            status = response.status_code
-            if status == 206:
-                return response.read()
-        if status == 416:  # past the end
-            return b""
-        if response.headers.get("X-Error-Code") == "GatedRepo":
-            raise gated(self._source)
-        if status in (401, 403, 404):
-            raise BadInput(f"cannot find {self._source}: HTTP {status}; for a private model, set HF_TOKEN")
-        cause = "the server ignores range requests" if status == 200 else f"HTTP {status}"
-        raise CannotVerify(f"cannot fetch the header of {self._source}: {cause}")
+    source, hub = f"hf:{repository}:{name}", HfFileSystem(skip_instance_cache=True)
+    with (
+        explained(source),
+        hub.open(
+            f"{repository}/{name}", block_size=_CHUNK, cache_type="bytes", cache_options={"trim": False}
+        ) as stream,
+    ):
+        read_header(stream, source)
+        length = stream.tell()
+        stream.seek(0)
+        return bytes(stream.read(length))

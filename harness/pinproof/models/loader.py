@@ -7,9 +7,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from pinproof.builds.pin import Build
 from pinproof.errors import CannotVerify
 from pinproof.models.header import Header, Shape, Tensor, Value
-from pinproof.pins.build import Build
 
 _SECONDS = 60
 # No architecture has this tensor, so a loader that is content with all the others stops at the count.

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from pinproof.config.split import shard_names
 from pinproof.errors import BadInput
 from pinproof.models.header import Header
-from pinproof.spec.split import shard_names
 
 
 def whole_header(name: str, read: Callable[[str], Header]) -> Header:

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from pinproof.errors import BadInput
-from pinproof.files import suggestion
+from pinproof.system.files import suggestion
 
 Json = dict[str, Any]
 # A figure must be at least its threshold if it is one of these, and otherwise at most.

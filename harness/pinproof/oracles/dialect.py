@@ -14,6 +14,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from pinproof.errors import coded
 from pinproof.oracles.rendering import Underivable, render
 from pinproof.oracles.turns import Call, Json, Tool, Turn
 
@@ -272,6 +273,12 @@ def _after(opening: str, whole: str) -> str | None:
 def shared_length(one: str, other: str) -> int:
     pairs = enumerate(zip(one, other, strict=False))
     return next((index for index, (left, right) in pairs if left != right), min(len(one), len(other)))
+
+
+def prompt_fault(got: str, wanted: str) -> str:
+    """The code of a wrong prompt: how each goes on from where they part."""
+    at = shared_length(got, wanted)
+    return coded("prompt-differs", f"{got[at : at + 24]!r} for {wanted[at : at + 24]!r}")
 
 
 def first_difference(got: str, wanted: str) -> str:

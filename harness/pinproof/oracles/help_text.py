@@ -16,6 +16,23 @@ def listed_flags(text: str) -> dict[str, str]:
     }
 
 
+def listed_options(text: str) -> list[list[str]]:
+    """The spellings of each option. A name such as --fim-qwen-1.5b goes on past a dot."""
+    entries = (each for each in _ENTRY.findall(text) if "has been removed" not in " ".join(each[1].split()))
+    spelled = (names + re.split(r"\s", said)[0] for names, said in entries)
+    return [found for names in spelled if (found := re.findall(r"-+[a-zA-Z][\w.-]*", names))]
+
+
+def listed_speculations(text: str) -> list[str]:
+    found = re.search(r"^--spec-type +\[?([\w,|-]+)", text, re.M)
+    return re.split("[,|]", found[1]) if found else []
+
+
+def listed_templates(text: str) -> list[str]:
+    found = re.search(r"list of built-in templates:([^(]*)", text)
+    return re.findall(r"[\w.-]+", found[1]) if found else []
+
+
 def listed_defaults(flags: dict[str, str]) -> dict[str, str]:
     found = {flag: re.search(r"default: '?([^,;)'\s]+)", text) for flag, text in flags.items() if flag[:2] == "--"}
     return {flag: re.sub(r"(?<=\d)\.0+$|(?<=\.\d)0+$", "", value[1]) for flag, value in found.items() if value}

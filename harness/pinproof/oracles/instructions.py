@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pinproof.errors import Violation
+from pinproof.errors import Violation, coded
 
 DEVICE_ERROR, SCHEMA_FAILURE = "CPU device error", "SCHEMA VALIDATION FAILED"
 REQUIRED_ARGS = {
@@ -42,11 +42,13 @@ def text_fault(text: str) -> str | None:
 
 def assert_valid_instruction(instruction: str | dict[str, Any]) -> None:
     if fault := text_fault(instruction) if isinstance(instruction, str) else instruction_fault(instruction):
-        raise Violation(f"{fault}: {str(instruction)[:300]!r}")
+        raise Violation(f"{fault}: {str(instruction)[:300]!r}", code=coded("bad-instruction", fault))
 
 
 def assert_device_error(instruction: dict[str, Any]) -> None:
     if instruction["op"] != "RETURN" or instruction["args"].get("result") != DEVICE_ERROR:
-        raise Violation(f"the step gave {instruction}, not the terminating RETURN {DEVICE_ERROR!r}")
+        raise Violation(
+            f"the step gave {instruction}, not the terminating RETURN {DEVICE_ERROR!r}", code="not-failed-closed"
+        )
     if not str(instruction["args"].get("error") or "").strip():
-        raise Violation(f"the terminating RETURN does not name its cause: {instruction}")
+        raise Violation(f"the terminating RETURN does not name its cause: {instruction}", code="cause-not-named")

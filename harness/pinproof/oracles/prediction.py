@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pinproof.errors import Inconclusive, Violation
+from pinproof.errors import NATS, TOKENS, Inconclusive, Violation
+from pinproof.oracles.distances import likeliest, token_gap
 
 CANDIDATES = 8
 FREE_TIES = 2
 MAX_TIE_SHARE = 0.15
+LOGPROBS_DIFFER = "logprobs-differ"
 
 
 @dataclass
@@ -53,10 +55,18 @@ def compare(actual: Prediction, reference: Prediction, tolerance: float) -> Comp
     result, start, resume = Comparison(), 0, actual.resume
     while True:
         if actual.generated != len(actual.tokens):
-            raise Violation(f"the reply counts {actual.generated} generated tokens but holds {len(actual.tokens)}")
+            raise Violation(
+                f"the reply counts {actual.generated} generated tokens but holds {len(actual.tokens)}",
+                code="tokens-miscounted",
+            )
         if actual.prompt_tokens != reference.prompt_tokens + start:
             expected = reference.prompt_tokens + start
-            raise Violation(f"the reply counts {actual.prompt_tokens} prompt tokens, but the prompt has {expected}")
+            raise Violation(
+                f"the reply counts {actual.prompt_tokens} prompt tokens, but the prompt has {expected}",
+                code="prompt-miscounted",
+                size=actual.prompt_tokens - expected,
+                unit=TOKENS,
+            )
         agreed = common_prefix(actual.tokens, reference.tokens[start:])
         index = start + agreed
         parted = agreed < len(actual.tokens) and index < len(reference.tokens)
@@ -81,6 +91,7 @@ def compare(actual: Prediction, reference: Prediction, tolerance: float) -> Comp
 def _judge_divergence(actual: Prediction, reference: Prediction, start: int, index: int, tolerance: float) -> Tie:
     expected, got = reference.tokens[index], actual.tokens[index - start]
     logprobs = reference.candidates[index] if index < len(reference.candidates) else {}
+    margin: float | None
     if expected in logprobs and got in logprobs:
         margin = logprobs[expected] - logprobs[got]
         if abs(margin) < tolerance:
@@ -92,10 +103,13 @@ def _judge_divergence(actual: Prediction, reference: Prediction, start: int, ind
             raise Inconclusive(f"at token {index} all of {reference.source}'s candidates tie")
         lead = f"a lead of over {margin:.3f} nats"
     else:
-        lead = "no logprobs that would show a tie"
+        margin, lead = None, "no logprobs that would show a tie"
     raise Violation(
         f"token {index} is {got}, but {reference.source} chose {expected} with {lead} (a tie is under {tolerance:g})",
         _token_diff(actual, reference, start, index),
+        code=LOGPROBS_DIFFER,
+        size=margin,
+        unit=NATS,
     )
 
 
@@ -103,19 +117,16 @@ def _compare_logprobs(actual: Prediction, reference: Prediction, start: int, cou
     worst = 0.0
     steps = zip(actual.candidates[:count], reference.candidates[start:], strict=False)
     for index, (got, expected) in enumerate(steps, start):
-        best = next(iter(expected), None)
-        if got and best is not None and best not in got and expected[best] - min(expected.values()) > 2 * tolerance:
-            raise Violation(
-                f"at token {index} the candidates lack {best}, which {reference.source} has as the likeliest"
-            )
-        # The likeliest three: further down, real models' logprobs are much noisier.
-        for token in [token for token in list(expected)[:3] if token in got]:
-            gap = abs(got[token] - expected[token])
-            if not gap <= tolerance:
+        for token in likeliest(expected) if got else ():
+            if (gap := token_gap(got, token, expected[token])) > tolerance:
+                found = f"{got[token]:.3f}" if token in got else f"under {min(got.values()):.3f}"
                 raise Violation(
-                    f"at token {index} the logprob of {token} is {got[token]:.3f}, but {reference.source} has "
+                    f"at token {index} the logprob of {token} is {found}, but {reference.source} has "
                     f"{expected[token]:.3f} (rounding is under {tolerance:g})",
                     _token_diff(actual, reference, start, index),
+                    code=LOGPROBS_DIFFER,
+                    size=gap,
+                    unit=NATS,
                 )
             worst = max(worst, gap)
     return worst
@@ -128,9 +139,13 @@ def _compare_ends(actual: Prediction, reference: Prediction, start: int) -> None
             f"it stopped after {length} tokens ({actual.stop}), but {reference.source} stopped after "
             f"{len(reference.tokens)} ({reference.stop})",
             _token_diff(actual, reference, start, min(length, len(reference.tokens))),
+            code=f"ends-differ: {actual.stop} for {reference.stop}",
         )
     if not start and actual.text != reference.text:
-        raise Violation(f"the tokens agree, but the text is {actual.text!r}; {reference.source} has {reference.text!r}")
+        raise Violation(
+            f"the tokens agree, but the text is {actual.text!r}; {reference.source} has {reference.text!r}",
+            code="text-differs",
+        )
 
 
 def leads(prediction: Prediction) -> list[float]:
@@ -143,8 +158,3 @@ def _token_diff(actual: Prediction, reference: Prediction, start: int, index: in
     margins = [round(lead, 3) if math.isfinite(lead) else 0.0 for lead in leads(reference)]
     tokens = reference.tokens[:start] + actual.tokens
     return {"token_diff": {"index": index, "expected": reference.tokens, "actual": tokens, "margins": margins}}
-
-
-def log_odds(probability: float) -> float:
-    bounded = min(max(probability, 1e-12), 1 - 1e-12)
-    return math.log(bounded / (1 - bounded))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pinproof.errors import Violation
-from pinproof.oracles.prediction import common_prefix, log_odds
+from pinproof.oracles.prediction import common_prefix
 
 Json = dict[str, Any]
 
@@ -85,7 +85,7 @@ def assert_well_formed(answer: Any, question: Json, name: str) -> None:
     except (KeyError, TypeError, AttributeError):
         sound = False
     if not sound:
-        raise Violation(f"the answer to {name!r} is not a well-formed {kind}: {str(answer)[:200]}")
+        raise Violation(f"the answer to {name!r} is not a well-formed {kind}: {str(answer)[:200]}", code="wrong-shape")
 
 
 def assert_summary_follows(answer: Json, question: Json) -> None:
@@ -105,12 +105,6 @@ def assert_summary_follows(answer: Json, question: Json) -> None:
     for key, value in expected.items():
         got = answer.get(key)
         if not (abs(got - value) < 1e-6 if isinstance(value, float) and isinstance(got, int | float) else got == value):
-            raise Violation(f"{key} is {got!r}, but the probabilities {shares} give {value!r}")
-
-
-def distance(kind: str, first: Sequence[float], second: Sequence[float]) -> float:
-    """In nats of log-odds, so that one tolerance serves tokens and answers. A score's shares are differences."""
-    pairs = list(zip(first, second, strict=True))
-    if kind == "score":
-        return max(2 * abs(one - other) for one, other in pairs)
-    return max(abs(log_odds(one) - log_odds(other)) for one, other in pairs) / (2 if kind == "choice" else 1)
+            raise Violation(
+                f"{key} is {got!r}, but the probabilities {shares} give {value!r}", code=f"summary-differs: {key}"
+            )

@@ -24,9 +24,10 @@ def assert_same_vector(actual: Any, *, reference: Any, what: str) -> None:
     try:
         got = np.asarray(actual, float)
     except (TypeError, ValueError):
-        raise Violation(f"{what} is not made of numbers: {actual!r:.100}") from None
+        raise Violation(f"{what} is not made of numbers: {actual!r:.100}", code="wrong-shape") from None
     if got.shape != reference.shape:
-        raise Violation(f"{what} has the shape {got.shape}, not {reference.shape}")
+        raise Violation(f"{what} has the shape {got.shape}, not {reference.shape}", code="vector-shape")
     gap = np.max(np.linalg.norm(got - reference, axis=-1) / np.linalg.norm(reference, axis=-1))
     if not gap <= TOLERANCE:
-        raise Violation(f"{what} is {gap:.3f} of its length away from the reference (rounding is under {TOLERANCE})")
+        said = f"{what} is {gap:.3f} of its length away from the reference (rounding is under {TOLERANCE})"
+        raise Violation(said, code="vectors-differ", size=gap, unit="lengths")

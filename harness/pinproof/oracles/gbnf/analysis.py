@@ -5,7 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from pinproof.files import suggestion
 from pinproof.oracles.gbnf.syntax import (
     Characters,
     Choice,
@@ -18,6 +17,7 @@ from pinproof.oracles.gbnf.syntax import (
     parse_rules,
     walk,
 )
+from pinproof.system.files import suggestion
 
 MAX_RULES = 20_000
 MAX_SHORTEST = 1 << 20

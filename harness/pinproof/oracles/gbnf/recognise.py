@@ -121,6 +121,10 @@ def assert_in_grammar(text: str, grammar: Grammar, *, finished: bool = True) -> 
     """Unfinished text, cut by a token limit, need only be the start of a string of the grammar."""
     misfit = first_misfit(grammar, text)
     if misfit is not None and misfit < len(text):
-        raise Violation(f"the grammar was not enforced: {text[:200]!r} leaves it at character {misfit}")
+        raise Violation(
+            f"the grammar was not enforced: {text[:200]!r} leaves it at character {misfit}", code="outside-grammar"
+        )
     if misfit is not None and (finished or not text):
-        raise Violation(f"the grammar was not enforced: {text[:200]!r} ends before the grammar does")
+        raise Violation(
+            f"the grammar was not enforced: {text[:200]!r} ends before the grammar does", code="outside-grammar"
+        )

@@ -1,6 +1,7 @@
 """ik_llama.cpp and the glue's calls, with their statuses as they come."""
 
 import importlib
+import math
 import os
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -103,6 +104,33 @@ class Context:
             chunk = tokens[start : start + size]
             if status := self._lib.decode_tokens(self._pointer, chunk, len(chunk), position + start):
                 raise EngineError(f"llama_decode failed with status {status}")
+
+    @contextmanager
+    def decoded(self, tokens: list[int], position: int) -> Iterator[Any]:
+        """One batch, with logits at every position."""
+        batch = self._lib.batch_of(tokens, len(tokens), position)
+        try:
+            if status := self._lib.llama_decode(self._pointer, batch):
+                raise EngineError(f"llama_decode failed with status {status}")
+            yield batch
+        finally:
+            self._lib.llama_batch_free(batch)
+
+    def logits(self, row: int) -> Any:
+        """A copy."""
+        found = self._lib.llama_get_logits_ith(self._pointer, row)
+        values = self._ffi.unpack(found, self._engine.vocabulary_size) if found else [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise EngineError(_NOT_FINITE)
+        return self._ffi.new("float[]", values)
+
+    def state(self) -> bytes:
+        data = self._ffi.new("uint8_t[]", self._lib.llama_state_seq_get_size(self._pointer, 0, 0))
+        return bytes(self._ffi.buffer(data, self._lib.llama_state_seq_get_data(self._pointer, data, len(data), 0, 0)))
+
+    def restore(self, state: bytes) -> None:
+        if self._lib.llama_state_seq_set_data(self._pointer, state, len(state), 0, 0) != len(state):
+            raise EngineError("ik_llama.cpp cannot restore the state that it saved")
 
     def candidates(self) -> list[tuple[int, float]]:
         tokens, logprobs = self._ffi.new("int32_t[]", CANDIDATES), self._ffi.new("double[]", CANDIDATES)

@@ -12,6 +12,7 @@ class Generation:
     stop: str = ""
     candidates: list[list[tuple[int, float]]] = field(default_factory=list)
     steps: list[dict[str, int]] = field(default_factory=list)
+    drafts: list[list[int]] = field(default_factory=list)  # of each round, where the caller sees them
 
     def take(self, token: int, engine: Engine, max_tokens: int) -> None:
         if not self.stop:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..serving import HttpError, Request, Routes
+from . import driven
 from .engine import Context, Engine, MtpOptions
 from .generate import greedy, with_mtp
 
@@ -55,6 +56,7 @@ class Driver:
             "/health": ("GET", lambda request: health),
             "/tokenize": self._post(lambda fields: {"tokens": self._prompt(fields)}, "prompt"),
             "/generate": self._post(self._generate, "prompt", "max_tokens", "mtp", "n_ctx", "n_batch"),
+            "/drive": self._post(self._drive, "prompt", "max_tokens", "mtp", "grammar", "chunk", "restore"),
             "/grammar": self._post(self._grammar, "schema"),
             "/abi": self._post(self._abi, "calls", "n_ctx", "n_batch"),
         }
@@ -90,6 +92,32 @@ class Driver:
         with engine.context(n_ctx, n_batch, mtp=bool(mtp)) as context:
             arguments = (engine, context, prompt, max_tokens)
             result = with_mtp(*arguments, mtp) if mtp else greedy(*arguments)
+        return {**vars(result), "text": engine.text(result.tokens), "prompt_tokens": len(prompt)}
+
+    def _drive(self, fields: Fields) -> Fields:
+        engine, prompt, (n_ctx, n_batch) = self._engine, self._prompt(fields), _sizes(fields)
+        max_tokens, chunk = _number(fields, "max_tokens", 64, 1, 1 << 20), _number(fields, "chunk", 0, 0, n_batch)
+        restore = _number(fields, "restore", 0, 0, max(len(prompt) - 1, 0) if chunk else 0)
+        mtp = None if fields.get("mtp") is None else _mtp_options(fields["mtp"])
+        if not prompt or not isinstance(fields.get("grammar"), str | None) or (mtp and not engine.has_next_n):
+            raise HttpError(400, "it needs a prompt, a grammar that is text, and for MTP a model with a NextN layer")
+        for call, is_needed in {"mtp_draft": mtp, "mtp_warm": chunk, "mtp_companion_state_set": restore}.items():
+            if is_needed and not hasattr(engine.lib, f"ik_llama_rs_{call}"):
+                raise HttpError(501, f"this version of the crate has no {call}")
+        _check_room(len(prompt), max_tokens, n_ctx)
+        saved = None
+        if mtp and restore:
+            with engine.context(n_ctx, n_batch, mtp=True) as context:
+                saved = driven.saved_after(engine, context, prompt[:restore], mtp, chunk)
+        with (
+            engine.context(n_ctx, n_batch, bool(mtp)) as context,
+            driven.choosing(engine, fields.get("grammar")) as chooser,
+        ):
+            if mtp:
+                row = driven.prefill(engine, context, prompt, mtp, chunk, saved)
+                result = driven.drafting(engine, context, chooser, len(prompt), row, max_tokens)
+            else:
+                result = driven.greedy_under(context, chooser, prompt, max_tokens)
         return {**vars(result), "text": engine.text(result.tokens), "prompt_tokens": len(prompt)}
 
     def _grammar(self, fields: Fields) -> Fields:

@@ -1,0 +1,1 @@
+"""From a pin to the files of its build."""

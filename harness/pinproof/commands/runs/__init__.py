@@ -1,0 +1,1 @@
+"""What the commands that need several runs share."""

@@ -1,0 +1,107 @@
+"""Writes what a user accepts of a bump into their own list of known failures."""
+
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from pinproof.builds.devices import CPU
+from pinproof.config.known_failures import FORMAT, load_known_failures
+from pinproof.errors import CONTROL_FAILED, Failure
+from pinproof.oracles.cases import GENERATED
+from pinproof.results.contrast import BETWEEN_BUILDS
+from pinproof.results.defects.catalogue import Defect
+from pinproof.results.generated import unlisted
+from pinproof.results.old_messages import pattern_of
+from pinproof.results.records import Listing
+from pinproof.results.verdict import Finding, Standing, Verdict
+from pinproof.system.files import editing, read_text, write_text
+from pinproof.system.wildcards import id_matches, literal
+
+_NEW_NEWS = (Standing.REGRESSED, Standing.FAILED, Standing.UNLISTED)
+_NO_NEWS = (Standing.CARRIED, Standing.CHANGED)
+_ROOM, _RATIO_ROOM = 1.5, 1.15
+Fields = tuple[tuple[str, Any], ...]
+
+
+def _bound(failure: Failure) -> float | None:
+    """A count is exact. A measure of the same fault is a little larger on another machine."""
+    if failure.size is None:
+        return None
+    return failure.size if failure.size.is_integer() else math.ceil(_ROOM * failure.size * 1000) / 1000
+
+
+def _entries(finding: Finding, reason: str) -> Iterator[tuple[dict[str, Any], Sequence[str]]]:
+    """The fields and the checks of each entry that a finding needs."""
+    check, listing = finding.check, finding.entry.listing if finding.entry else Listing()
+    failures, attempts = finding.tries[-1]
+    # What only a comparison with OLD shows passes in `check`, where that must not count as a stale entry.
+    compared = BETWEEN_BUILDS in check.evidence or check.evidence.get("compared_with_old") or "setup" in check.evidence
+    sometimes = 0 < failures < attempts or bool(compared) or check.seen == "unsupported" or GENERATED in check.evidence
+    told = {"reason": reason + (f" ({listing.reason})" if listing.reason else ""), "upstream": listing.upstream}
+    source = finding.entry and finding.entry.source
+    if isinstance(source, Defect):
+        sometimes |= not any(id_matches(pattern, check.id) for pattern in source.checks)
+        if finding.standing is Standing.CARRIED and source.sometimes and GENERATED not in check.evidence:
+            yield told | {"code": source.codes, "max_size": source.max_size, "intermittent": True}, source.sometimes
+    faults = [*(check.failures or [check]), *(check.but(failure=each) for each in check.further)]
+    faults = [] if finding.standing in _NO_NEWS and GENERATED in check.evidence else faults
+    faults += [check.but(outcome="failed", failure=each) for each in unlisted(check)]
+    by_code = {each.fault.code: each for each in sorted(faults, key=lambda one: one.fault.size or 0)}
+    for code, each in by_code.items():
+        if code != CONTROL_FAILED:
+            named = (
+                {"code": literal(code)} if code else {"symptom": pattern_of(each.said), "fault": str(each.fault.kind)}
+            )
+            yield told | named | {"max_size": _bound(each.fault), "intermittent": sometimes}, [literal(check.id)]
+
+
+def entries_for(verdict: Verdict, reason: str | None) -> dict[Fields, dict[str, None]]:
+    """The checks of each entry to write."""
+    new, tables = verdict.new, dict[Fields, dict[str, None]]()
+
+    def add(fields: dict[str, Any], target: str, checks: Sequence[str]) -> None:
+        device = "" if new.settings.device == CPU.name else new.settings.device
+        whole = {"builds": new.target(target).names[0], **fields, "device": device}
+        given = tuple((key, value) for key, value in whole.items() if value or isinstance(value, float))
+        tables.setdefault(given, {}).update(dict.fromkeys(checks))
+
+    carried = [each for each in verdict.that(Standing.CARRIED) if not each.listed_on_new]
+    carried += [each for each in verdict.that(Standing.CHANGED) if unlisted(each.check)]
+    for finding in carried + (verdict.that(*_NEW_NEWS, relied_on=True) if reason else []):
+        is_new = reason and finding.standing not in _NO_NEWS
+        for fields, checks in _entries(finding, str(reason) if is_new else "it failed on the build before too"):
+            add(fields, finding.check.target, checks)
+    for case in verdict.speed or ():
+        if reason and case.slower and case.ratio and not case.accepted:
+            add({"reason": reason, "max_ratio": round(case.ratio * _RATIO_ROOM, 2)}, case.name.split()[0], [case.id])
+    return tables
+
+
+def write_acceptance(verdict: Verdict, path: Path, reason: str | None) -> int:
+    """Lists the failures that both builds share, and with a `reason` the regressions too. Counts the new entries."""
+    if tables := entries_for(verdict, reason):
+        with editing(path):
+            _append(tables, path)
+    return len(tables)
+
+
+def _append(tables: dict[Fields, dict[str, None]], path: Path) -> None:
+    document = tomlkit.parse(read_text(path) if path.exists() else "")
+    document["format"] = FORMAT
+    failures = document.setdefault("failure", tomlkit.aot())
+    for fields, checks in tables.items():
+        table = tomlkit.table() if isinstance(failures, tomlkit.items.AoT) else tomlkit.inline_table()
+        table["checks"] = tomlkit.item(list(checks)).multiline(len(checks) > 1)
+        for key, value in fields:
+            plain = key in ("symptom", "code") and isinstance(value, str) and "'" not in value and value.isprintable()
+            table[key] = tomlkit.string(value, literal=True) if plain else value
+        failures.append(table)
+    text = tomlkit.dumps(document)
+    with tempfile.TemporaryDirectory(prefix="pinproof-") as scratch:  # never replace a list with one that does not read
+        write_text(draft := Path(scratch, path.name), text)
+        load_known_failures(draft)
+    write_text(path, text)

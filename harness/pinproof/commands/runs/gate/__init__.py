@@ -1,0 +1,1 @@
+"""The speed gate: time, memory and other costs of NEW against OLD."""

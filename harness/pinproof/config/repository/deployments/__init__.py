@@ -1,0 +1,1 @@
+"""Every llama-server in a repository's deployment files, as a launch line."""

@@ -1,0 +1,70 @@
+"""Variables as compose fills them in. What comes from the environment or a file of variables keeps its name."""
+
+import io
+import os
+import re
+import shlex
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from pinproof.config.repository.deployments.service import Variables
+from pinproof.config.words import Value
+from pinproof.errors import BadInput
+from pinproof.system.files import read_text
+
+_USE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)(?:(:?[-+?])((?:[^{}]|\{[^{}]*\})*))?\})")
+_MARK = re.compile("\x01(\\d+)\x01")
+
+
+def from_file(path: Path) -> dict[str, Value]:
+    found = dotenv_values(stream=io.StringIO(read_text(path)))
+    return {name: Value.of(value, name) for name, value in found.items() if value is not None}
+
+
+def from_environment() -> dict[str, Value]:
+    return {name: Value.of(value, name) for name, value in os.environ.items()}
+
+
+def _used(found: re.Match[str], variables: Variables) -> Value:
+    if not (name := found[1] or found[2]):
+        return Value.of("$")
+    value, operator = variables.get(name), found[3] or ""
+    is_set = value is not None and (bool(value.text) or ":" not in operator)
+    if operator.endswith("+"):
+        return interpolated(found[4], variables) if is_set else Value()
+    if value is not None and is_set:
+        return value
+    return interpolated(found[4], variables) if operator.endswith("-") else Value.unknown(f"${name}")
+
+
+def _marked(text: str, variables: Variables) -> tuple[str, list[Value]]:
+    """With a mark in place of each value, so that quotes are read before anything is filled in."""
+    values: list[Value] = []
+
+    def mark(found: re.Match[str]) -> str:
+        values.append(_used(found, variables))
+        return f"\x01{len(values) - 1}\x01"
+
+    return _USE.sub(mark, text.replace("\x01", "")), values
+
+
+def _unmarked(text: str, values: list[Value]) -> Value:
+    parts = [values[int(part)] if index % 2 else Value.of(part) for index, part in enumerate(_MARK.split(text))]
+    return Value(tuple(piece for part in parts for piece in part.pieces if piece.text or piece.typed))
+
+
+def interpolated(text: str, variables: Variables) -> Value:
+    return _unmarked(*_marked(text, variables))
+
+
+def words(text: str, variables: Variables, where: str) -> list[Value]:
+    """A command that is written as one text. A variable that stands alone may hold several words, or none."""
+    marked, values = _marked(text, variables)
+    try:
+        parts = shlex.split(marked)
+    except ValueError as error:
+        raise BadInput(f"{where}: the command cannot be read: {str(error).lower()}") from None
+    is_bare = (_MARK.fullmatch(part) and not re.search(f"[\"']{part}", marked) for part in parts)
+    found = ((_unmarked(part, values), bare) for part, bare in zip(parts, is_bare, strict=True))
+    return [word for value, bare in found for word in (value.split() if bare else [value])]

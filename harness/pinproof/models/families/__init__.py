@@ -1,0 +1,1 @@
+"""A tiny model of each architecture, with its golden answers."""

@@ -1,1 +1,0 @@
-"""From a pin to an installed, checksummed, cached build."""

@@ -1,1 +1,0 @@
-"""One pytest run of checks: its options, its targets, and the result of each check."""

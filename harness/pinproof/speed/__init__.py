@@ -1,1 +1,0 @@
-"""Speed, always as a ratio of two things timed in turns in one run."""

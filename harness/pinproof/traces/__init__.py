@@ -1,1 +1,0 @@
-"""Recorded traffic: storing it, capturing it and replaying it."""

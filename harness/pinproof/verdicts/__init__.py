@@ -1,1 +1,0 @@
-"""Typed results, and the one function that turns them into a verdict. Nothing here starts anything."""

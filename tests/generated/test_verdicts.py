@@ -1,0 +1,82 @@
+"""What a diff says of a check that is made of cases."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from pinproof.oracles.cases import Breach, Case, as_evidence
+from pinproof.results.verdict import Standing
+from support import check, load, pinproof, report, verdict
+
+ID = "explore/test_scenarios.py::test_scenario[llama-attention.plain.1-0]"
+SOUND = Case(key="step 1", sent="a request", text="abc", reused=100, held=True, numbers=[-1.0], tolerance=0.01)
+
+
+def broken(key, code):
+    return SOUND.model_copy(update={"key": key, "breaches": [Breach(code=code, says=code)]})
+
+
+def run(*cases, pin, **more):
+    faults = [each for case in cases for each in case.breaches]
+    failure = {"failure": {"kind": "wrong", "code": faults[0].code}} if faults else {}
+    evidence = {"generated": True} | as_evidence(cases)
+    return report(check(ID, "failed" if faults else "passed", "explore", evidence=evidence, **failure), pin=pin, **more)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "standing"),
+    [
+        ({}, {}, Standing.HOLDS),
+        ({}, {"text": "abd"}, Standing.CHANGED),
+        ({"firm": 2}, {"text": "abd"}, Standing.HOLDS),
+        ({"firm": 2}, {"text": "axc"}, Standing.CHANGED),
+        ({}, {"text": "abd", "basis": "another prompt"}, Standing.HOLDS),
+        ({}, {"numbers": [-1.005]}, Standing.HOLDS),
+        ({}, {"numbers": [-1.1]}, Standing.CHANGED),
+        ({}, {"numbers": [float("nan")]}, Standing.CHANGED),
+        ({}, {"refusal": "http-400"}, Standing.REGRESSED),
+        ({"documented": False}, {"refusal": "http-400"}, Standing.CHANGED),
+        ({"refusal": "http-400"}, {}, Standing.HOLDS),
+        ({}, {"held": False}, Standing.REGRESSED),
+        ({}, {"reused": 95}, Standing.HOLDS),
+        ({}, {"reused": 40}, Standing.REGRESSED),
+        ({"drafts": [9, 5]}, {"drafts": [9, 1]}, Standing.CHANGED),
+    ],
+)
+def test_case_is_held_to_olds(old, new, standing):
+    found = verdict(run(SOUND.model_copy(update=new), pin="2"), run(SOUND.model_copy(update=old), pin="1"))
+
+    assert [each.standing for each in found.findings] == [standing]
+    assert found.status == (standing is Standing.REGRESSED)
+
+
+def test_fault_on_both_builds_is_carried_and_hides_no_new_one():
+    old, other = broken("step 1", "alive: old"), SOUND.model_copy(update={"key": "step 2"})
+
+    same = verdict(run(old, other, pin="2"), run(old, other, pin="1"))
+    worse = verdict(run(old, broken("step 2", "alive: new"), pin="2"), run(old, other, pin="1"))
+
+    assert (same.status, same.findings[0].standing) == (0, Standing.CARRIED)
+    assert (worse.status, worse.findings[0].check.fault.code) == (1, "alive: new")
+
+
+def test_other_answer_is_a_regression_if_the_users_traffic_has_its_field():
+    was = SOUND.model_copy(update={"fields": ["top_k"]})
+    settings = {"settings": {"traffic_fields": ["prompt", "top_k"]}}
+
+    assert verdict(run(was.model_copy(update={"text": "x"}), pin="2", **settings), run(was, pin="1")).status == 1
+
+
+def test_one_acceptance_covers_each_new_fault_of_a_check_and_no_later_one():
+    keys = ["step 1", "step 2", "step 3"]
+    sound = [SOUND.model_copy(update={"key": key}) for key in keys]
+    faults = [broken(key, f"alive: in {key}") for key in keys]
+    for name, cases in {"old": sound, "new": [*faults[:2], sound[2]], "later": faults}.items():
+        Path(f"{name}.json").write_text(json.dumps(run(*cases, pin="1" if name == "old" else "2")))
+
+    pinproof("diff", "old.json", "new.json", "--json=d.json", status=1)
+    pinproof("diff", "old.json", "new.json", "--accept", "fine")
+
+    assert [(each["kind"], each["checks"]) for each in load("d.json")["findings"]] == [("regressed", [ID])]
+    assert "in step 3" in pinproof("diff", "old.json", "later.json", status=1)
