@@ -28,8 +28,10 @@ def start(*words, **environment):
     return subprocess.Popen([*COMMAND, *map(str, words)], env=os.environ | environment, **pipes)
 
 
-def pinproof(*words, status=0, **environment):
-    """Everything that the command printed. Its exit status must be `status`, and it must show no traceback."""
+def pinproof(*words, status=0, brief=False, **environment):
+    """Everything that the command can print. Its exit status must be `status`, and it must show no traceback."""
+    if not brief and words and words[0] in ("check", "diff", "merge", "bump"):
+        words = (words[0], "-v", *words[1:])
     done = subprocess.run([*COMMAND, *map(str, words)], env=os.environ | environment, capture_output=True, text=True)
     output = done.stdout + done.stderr
     assert done.returncode == status, output

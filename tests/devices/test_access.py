@@ -10,7 +10,7 @@ import pytest
 from pinproof.builds.devices import CPU, CUDA, LAVAPIPE, VULKAN
 from pinproof.config.known_failures import KnownFailure
 from pinproof.errors import CannotVerify
-from pinproof.results.report.terminal import diff_text
+from pinproof.results.report.terminal import verdict_text
 from pinproof.servers.runtime import gpu, vulkan
 from pinproof.servers.runtime.access import Access, claim
 from pinproof.servers.runtime.container import device_requests, user_for
@@ -145,5 +145,5 @@ def test_diff_warns_of_other_cpu_features():
 
     plain, wide = side("SSE3 = 1 | AVX2 = 0"), side("SSE3 = 1 | AVX2 = 1")
 
-    assert "AVX2 on NEW only" in diff_text(verdict(wide, plain))
-    assert "CPU features" not in diff_text(verdict(wide, wide))
+    assert "AVX2 on NEW only" in verdict_text(verdict(wide, plain))
+    assert "CPU features" not in verdict_text(verdict(wide, wide))

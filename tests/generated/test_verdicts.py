@@ -47,7 +47,7 @@ def run(*cases, pin, **more):
 def test_case_is_held_to_olds(old, new, standing):
     found = verdict(run(SOUND.model_copy(update=new), pin="2"), run(SOUND.model_copy(update=old), pin="1"))
 
-    assert [each.standing for each in found.findings] == [standing]
+    assert [each.standing for each in found.rulings] == [standing]
     assert found.status == (standing is Standing.REGRESSED)
 
 
@@ -57,8 +57,8 @@ def test_fault_on_both_builds_is_carried_and_hides_no_new_one():
     same = verdict(run(old, other, pin="2"), run(old, other, pin="1"))
     worse = verdict(run(old, broken("step 2", "alive: new"), pin="2"), run(old, other, pin="1"))
 
-    assert (same.status, same.findings[0].standing) == (0, Standing.CARRIED)
-    assert (worse.status, worse.findings[0].check.fault.code) == (1, "alive: new")
+    assert (same.status, same.rulings[0].standing) == (0, Standing.CARRIED)
+    assert (worse.status, worse.rulings[0].check.fault.code) == (1, "alive: new")
 
 
 def test_other_answer_is_a_regression_if_the_users_traffic_has_its_field():
@@ -78,5 +78,5 @@ def test_one_acceptance_covers_each_new_fault_of_a_check_and_no_later_one():
     pinproof("diff", "old.json", "new.json", "--json=d.json", status=1)
     pinproof("diff", "old.json", "new.json", "--accept", "fine")
 
-    assert [(each["kind"], each["checks"]) for each in load("d.json")["findings"]] == [("regressed", [ID])]
+    assert [(each["kind"], each["checks"]) for each in load("d.json")["findings"]] == [("wrong", [ID])] * 2
     assert "in step 3" in pinproof("diff", "old.json", "later.json", status=1)

@@ -15,7 +15,7 @@ NO_DOCKER = {"DOCKER_HOST": "unix://" + str(Path(__file__).with_name("no-such.so
     [
         (["check", "--llama", "newest"], "bad pin 'newest'"),
         (["check", "--llama", "bin:nowhere", *PROCESS], "no such file"),
-        (["check", "--ik", "9222"], "for ik, which takes crate:"),
+        (["check", "--ik", "9222"], "for ik, which takes"),
         (["check", "--only", "cahce"], "did you mean 'cache'"),
         (["check", "--shard", "3/2"], "bad --shard"),
         (["check", "--pins", "."], "cannot read"),
@@ -25,7 +25,7 @@ NO_DOCKER = {"DOCKER_HOST": "unix://" + str(Path(__file__).with_name("no-such.so
         (["check", "--traces", "none", *PROCESS], "no traces"),
         (["check", "--json", "."], "it is a folder"),
         (["diff", "9222"], "OLD and NEW"),
-        (["diff", "--base", "main"], "has none"),
+        (["diff", "--base", "main"], "is in none"),
         (["bisect", "9222", "7327"], "an earlier and a later"),
         (["selftest", "-k", "no-such-mutant"], "no mutant"),
     ],

@@ -46,10 +46,9 @@ def test_input_with_no_evidence_is_never_passed_over(stack, data):
 
     assert len(inputs) >= len(stack) and (decide(full).status, decide(full, full).not_covered) == (0, ())
     for verdict in (decide(lacking), decide(lacking, full), decide(lacking, lacking)):
-        text, page = (terminal.diff_text, html.diff_html) if verdict.old else (terminal.check_text, html.check_html)
-        note = markdown.diff_markdown if verdict.old else markdown.check_markdown
-        shown = [render(verdict) for render in (text, page, note, junit.junit_xml)]
-        named = [each.partition("not covered: ")[2] for each in shown] + [str(to_json(verdict)["not_covered"])]
+        formats = (terminal.verdict_text, html.verdict_html, markdown.verdict_markdown, junit.junit_xml)
+        named = [render(verdict).lower().partition("not covered:")[2] for render in formats]
+        named.append(str(to_json(verdict)["not_covered"]))
         assert verdict.status or all(withheld in each for each in named)
     assert decide(full, lacking).status == 3 or withheld not in asked.parts
 

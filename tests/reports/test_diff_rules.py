@@ -187,7 +187,7 @@ def test_checks_with_one_cause_are_one_finding_and_counts_count_items():
     output = diff(old, [*(failing(DROPPED, name) for name in names), check("flags", evidence=flags[1])], status=1)
 
     assert "Regressions (1):" in output and "and 2 more" in output and "Flags (3):" in output
-    assert "removed: --a; use --x" in output and "Added flags (1): in the" in output
+    assert "removed: --a; use --x" in output and "Added flags (1):" in output
 
 
 @pytest.mark.parametrize(

@@ -25,19 +25,19 @@ def tags_of(document):
     return tags
 
 
-@pytest.mark.parametrize("text", [terminal.check_text(NEW), terminal.diff_text(DIFF)], ids=["check", "diff"])
+@pytest.mark.parametrize("text", [terminal.verdict_text(each, True) for each in (NEW, DIFF)], ids=["check", "diff"])
 def test_terminal_gets_no_control_character(text):
     assert "<script>" in text and text.replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize("text", [page.check_html(NEW), page.diff_html(DIFF)], ids=["check", "diff"])
+@pytest.mark.parametrize("text", [page.verdict_html(NEW), page.verdict_html(DIFF)], ids=["check", "diff"])
 def test_page_has_no_script_and_fetches_nothing(text):
     assert "&lt;script&gt;" in text and not tags_of(text) & {"script", "img", "iframe"}
 
 
 @pytest.mark.parametrize(
     "text",
-    [markdown.check_markdown(NEW), markdown.diff_markdown(DIFF), matrix_markdown([OLD, NEW])],
+    [markdown.verdict_markdown(NEW), markdown.verdict_markdown(DIFF), matrix_markdown([OLD, NEW])],
     ids=["check", "diff", "matrix"],
 )
 def test_markdown_renders_it_as_code(text):
@@ -54,6 +54,10 @@ def test_junit_of_an_unverified_run_is_not_green():
     assert ElementTree.fromstring(junit.junit_xml(verdict(report())).encode()).find("testsuite").get("errors") == "1"
 
 
-def test_markdown_fits_a_comment():
-    text = markdown.check_markdown(verdict(report(*(check(str(i), "failed", message="x" * 900) for i in range(500)))))
-    assert len(text) < 65_536 and "do not fit a comment" in text
+@pytest.mark.parametrize("letter", "x潮")
+def test_markdown_fits_a_comment(letter):
+    failures = (check(f"{i}", "failed", message=letter * 900, failure={"kind": "wrong", "code": f"c{i}"}) for i in range(500))
+
+    text = markdown.verdict_markdown(verdict(report(*failures)))
+
+    assert len(text.encode()) < 65_536 and "500 findings affect you" in text and "And 480 more" in text

@@ -11,7 +11,7 @@ from pinproof.config.known_failures import load_known_failures
 from pinproof.results.defects.expectations import Expectations
 from pinproof.results.records import SpeedCase
 from pinproof.results.report.junit import junit_xml
-from pinproof.results.report.terminal import diff_text
+from pinproof.results.report.terminal import verdict_text
 from pinproof.results.storage import report_from_json
 from pinproof.results.verdict import Terms, decide
 from support import check, report
@@ -63,7 +63,7 @@ def test_accepted_slowdown_covers_that_case_build_and_size(tmp_path):
 
     verdict = judged(slower(1.3), known=known)
 
-    assert verdict.status == 0 and "accepted: we have time" in diff_text(verdict)
+    assert verdict.status == 0 and "Accepted: we have time" in verdict_text(verdict)
     assert "<failure" not in junit_xml(verdict)
     assert judged(slower(2), known=known).status == 1
     assert judged(slower(1.3, "llama MTP"), known=known).status == 1

@@ -11,10 +11,10 @@ from pinproof.errors import NATS, Failure, Kind
 from pinproof.results.defects.catalogue import Catalogue, Defect
 from pinproof.results.defects.expectations import Expectations, ruled
 from pinproof.results.defects.observations import Observations, Observed
+from pinproof.results.findings import by_cause
 from pinproof.results.records import CheckResult, Report, Settings, Shard, SpeedCase, TargetFacts
 from pinproof.results.report import html, junit, markdown, terminal
 from pinproof.results.report.documents import to_json
-from pinproof.results.report.sections import by_cause
 from pinproof.results.storage import report_from_json, report_to_json
 from pinproof.results.verdict import Terms, decide
 
@@ -140,10 +140,10 @@ def reworded(check, draw):
 def test_rewording_messages_changes_no_verdict_finding_or_acceptance(old, new, terms, data):
     def judged(old, new):
         verdict = decide(new, old, terms)
-        failed = [each for each in verdict.findings if each.check.seen == "failed"]
+        failed = [each for each in verdict.rulings if each.check.seen == "failed"]
         return (
             verdict.status,
-            [(each.standing, each.flaky) for each in verdict.findings],
+            [(each.standing, each.flaky) for each in verdict.rulings],
             [[each.check.id for each in group] for group in by_cause(failed)],
             entries_for(verdict, "why"),
             [ruled(each, terms.expectations.of(each, new.targets[0], "cpu")).outcome for each in new.checks],
@@ -183,10 +183,10 @@ def test_every_format_gives_the_one_verdict(old, new, terms, slower):
     verdict = decide(new, old, Terms(terms.expectations, speed=speed))
     word = {0: "SAFE" if old else "HOLDS", 1: "REGRESSED" if old else "FAILED", 3: "NOT VERIFIED"}[verdict.status]
     suite = ElementTree.fromstring(junit.junit_xml(verdict).encode()).find("testsuite")
-    renderers = (terminal.diff_text, markdown.diff_markdown, html.diff_html)
+    renderers = (terminal.verdict_text, markdown.verdict_markdown, html.verdict_html)
     text, comment, page = (
         each(verdict)
-        for each in (renderers if old else (terminal.check_text, markdown.check_markdown, html.check_html))
+        for each in (renderers if old else (terminal.verdict_text, markdown.verdict_markdown, html.verdict_html))
     )
 
     assert to_json(verdict)["exit_status"] == verdict.status

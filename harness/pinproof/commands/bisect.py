@@ -10,7 +10,7 @@ from pinproof.builds.pins import parse_pin
 from pinproof.commands.bisect_gate import GateAgainstGood
 from pinproof.commands.diff import prepared
 from pinproof.commands.runs.check_run import run_check, target_of
-from pinproof.commands.runs.comparison import RERUNS_OF_A_RACE, confirmed, only, with_reruns
+from pinproof.commands.runs.confirming import RERUNS_OF_A_RACE, confirmed, only, with_reruns
 from pinproof.commands.runs.store import Store
 from pinproof.config.options import Options
 from pinproof.config.resolve import as_given, with_its_deployment
@@ -18,7 +18,7 @@ from pinproof.config.spec import ReportFiles, Scope, Spec
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.results.records import GATE, Json, Report, header
 from pinproof.results.report.files import publish
-from pinproof.results.verdict import Finding, Standing, Terms, decide
+from pinproof.results.verdict import Ruling, Standing, Terms, decide
 from pinproof.system.cache import digest
 from pinproof.system.progress import say
 from pinproof.system.text import headline, plural, printable
@@ -53,7 +53,7 @@ class _Visits:
 
     def __init__(self, spec: Spec, target: str, pins: list[Pin], restart: bool) -> None:
         self._spec, self._target = spec, target
-        self._store = Store(spec, "bisect", target, pins[0], pins[-1])
+        self._store = Store(spec, "bisect", target, pins[0], pins[-1], spec.known)
         if restart:
             self.forget()
 
@@ -84,20 +84,20 @@ class _Step:
     reason: str = ""
 
 
-def _findings(good: Report, other: Report, terms: Terms) -> list[Finding]:
+def _rulings(good: Report, other: Report, terms: Terms) -> list[Ruling]:
     ran = {check.id for check in other.checks}
-    return list(decide(other, good.but(checks=[each for each in good.checks if each.id in ran]), terms).findings)
+    return list(decide(other, good.but(checks=[each for each in good.checks if each.id in ran]), terms).rulings)
 
 
-def _bad(findings: list[Finding]) -> list[Finding]:
+def _bad(rulings: list[Ruling]) -> list[Ruling]:
     return [
         each
-        for each in findings
+        for each in rulings
         if each.standing in _BAD and each.was and (each.standing is Standing.REGRESSED or not each.was.failures)
     ]
 
 
-def _ends(pins: list[Pin], visits: _Visits, terms: Terms) -> tuple[Report, list[Finding]]:
+def _ends(pins: list[Pin], visits: _Visits, terms: Terms) -> tuple[Report, list[Ruling]]:
     """GOOD's results, and what has regressed on BAD."""
     good, bad = pins[0], pins[-1]
     before = visits.report(good, run_check)
@@ -112,7 +112,7 @@ def _ends(pins: list[Pin], visits: _Visits, terms: Terms) -> tuple[Report, list[
     before, after = confirmed((visits.spec_for(good), visits.spec_for(bad)), before, after, terms)
     if before.partial or after.partial:
         raise KeyboardInterrupt
-    if tracked := _bad(_findings(before, after, terms)):
+    if tracked := _bad(_rulings(before, after, terms)):
         return before, tracked
     visits.forget()
     if error := next((check.said for check in after.checks if check.seen == "error"), None):
@@ -143,18 +143,18 @@ def run(values: argparse.Namespace) -> int:
     def attempts(spec: Spec) -> Report:
         report = run_check(only(spec, ids, before))
         for _ in range(RERUNS_OF_A_RACE if races else 0):  # one pass does not clear a build of a race
-            if not _bad(_findings(before, report, terms)):
+            if not _bad(_rulings(before, report, terms)):
                 report = with_reruns(report, run_check(only(spec, ids, before)))
         return report
 
     def look(index: int) -> _Sighting:
         try:
-            findings = _findings(before, visits.report(pins[index], attempts), terms)
-            errors = [each.check.said for each in findings if each.standing is Standing.UNJUDGED]
+            rulings = _rulings(before, visits.report(pins[index], attempts), terms)
+            errors = [each.check.said for each in rulings if each.standing is Standing.UNJUDGED]
         except BadInput:
-            findings, errors = [], ["it cannot be installed"]
+            rulings, errors = [], ["it cannot be installed"]
         # However a check fails, the build is bad: a fault may be a crash on one build and silence on the next.
-        broken = {each.check.id: each.check.said for each in _bad(findings)}
+        broken = {each.check.id: each.check.said for each in _bad(rulings)}
         return broken, errors
 
     _search(pins, {each.check.id: each.check.said for each in tracked}, look, spec.reports)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pinproof.builds.pin import Pin
-from pinproof.commands.runs.comparison import named_by, with_speed
+from pinproof.commands.runs.gate.cases import named_by, with_speed
 from pinproof.config.spec import Spec
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.results.report.sections import speed_text

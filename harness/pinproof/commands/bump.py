@@ -25,11 +25,12 @@ from pinproof.config.stand_ins import runnable
 from pinproof.config.targets import LLAMA
 from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.results.defects.expectations import Expectations
+from pinproof.results.findings import findings_of
 from pinproof.results.records import header
 from pinproof.results.report.documents import to_json
-from pinproof.results.report.files import write_reports
-from pinproof.results.report.sections import blockers, verdict_line
-from pinproof.results.report.terminal import diff_text
+from pinproof.results.report.files import concluded, write_reports
+from pinproof.results.report.summary import verdict_line
+from pinproof.results.report.terminal import verdict_text
 from pinproof.results.verdict import Terms, Verdict, worst
 from pinproof.system import resources
 from pinproof.system.files import editing, read_text, user_path, write_text
@@ -88,12 +89,17 @@ def run(values: argparse.Namespace) -> int:
             with editing(path):
                 _edit_pin(path, spec, chosen, tried[chosen].new.targets[0].checksum)
     for blocked, found in tried.items():
-        lines += [f"{blocked} is blocked by:", *(f"  {cause}" for cause in blockers(found))] if found.status else []
+        lines += [f"{blocked} is blocked by:", *(f"  {cause}" for cause in _blockers(found))] if found.status else []
     try:
         _write(spec, "\n".join(lines), tried, pinned, chosen)
     finally:
-        print(printable("\n".join(lines)), *([diff_text(tried[chosen])] if chosen else []), sep="\n\n")
+        print(printable("\n".join(lines)), *([verdict_text(tried[chosen], spec.verbose)] if chosen else []), sep="\n\n")
     return HOLDS if chosen else worst(list(tried.values()))
+
+
+def _blockers(verdict: Verdict) -> list[str]:
+    found = (f"{each.kind} {each.name}: {each.sentence}" for each in findings_of(verdict) if each.blocks)
+    return [*found, *verdict.reasons]
 
 
 def _pinned(options: Options) -> tuple[Path, Spec, list[Site]]:
@@ -148,12 +154,14 @@ def _edit_pin(path: Path, spec: Spec, pin: Pin, checksum: str) -> None:
 def _write(spec: Spec, summary: str, tried: dict[Pin, Verdict], pinned: Pin, chosen: Pin | None) -> None:
     """The reports are of the build that was chosen, or else of the newest."""
     shown, files = tried[chosen] if chosen else next(iter(tried.values())), spec.reports
-    write_reports(shown, replace(files, json=None))
+    write_reports(shown := concluded(shown, spec), replace(files, json=None))
     if files.markdown and (page := user_path(files.markdown)).is_file():
         publish_text(page, f"{code_block(summary[:4000])}\n\n{page.read_text(encoding='utf-8')}")
     if files.json:
         red = {pin: each for pin, each in tried.items() if each.status}
-        blocked = [{"pin": str(pin), "exit_status": each.status, "causes": blockers(each)} for pin, each in red.items()]
+        blocked = [
+            {"pin": str(pin), "exit_status": each.status, "causes": _blockers(each)} for pin, each in red.items()
+        ]
         outcome = {"from": str(pinned), "to": chosen and str(chosen), "blocked": blocked, "diff": to_json(shown)}
         status = HOLDS if chosen else worst(list(tried.values()))
         publish_json(user_path(files.json), header("bump") | outcome | {"exit_status": status})

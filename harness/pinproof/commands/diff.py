@@ -7,11 +7,11 @@ from dataclasses import replace
 from pinproof.builds.pins import parse_pin
 from pinproof.commands.runs.acceptance import write_acceptance
 from pinproof.commands.runs.check_run import target_of
-from pinproof.commands.runs.comparison import Side, confirmed, no_checks, run_sides, with_named_cases
+from pinproof.commands.runs.comparison import Comparison
+from pinproof.commands.runs.gate.cases import with_named_cases
 from pinproof.commands.runs.saved import narrowed
 from pinproof.commands.runs.shrinking import with_smallest
-from pinproof.commands.runs.spreading import needs_one_core
-from pinproof.commands.runs.store import lasting_store
+from pinproof.commands.runs.sides import Side, no_checks
 from pinproof.config.branch import Branch
 from pinproof.config.known_failures import load_known_failures
 from pinproof.config.options import Options
@@ -23,7 +23,7 @@ from pinproof.errors import HOLDS, BadInput
 from pinproof.results.defects.expectations import Expectations
 from pinproof.results.records import LAUNCH_CHECK, Report
 from pinproof.results.report import terminal
-from pinproof.results.report.files import NOTHING_TO_COMPARE, publish, publish_nothing
+from pinproof.results.report.files import NOTHING_TO_COMPARE, concluded, publish, publish_nothing
 from pinproof.results.storage import read_report
 from pinproof.results.verdict import Terms, Verdict, decide
 from pinproof.system import outlet
@@ -60,7 +60,8 @@ def run(values: argparse.Namespace) -> int:
         old, new = (runnable(side)[0] if isinstance(side, Spec) else side for side in (old, new))
     old = no_checks(old) if isinstance(old, Spec) and not old.pins else old
     verdict = compare(old, new, terms, spec, speed=not values.no_speed, reason=reason)
-    publish(terminal.diff_text(verdict), verdict, spec.reports)
+    verdict = concluded(verdict, spec)
+    publish(terminal.verdict_text(verdict, spec.verbose), verdict, spec.reports)
     return verdict.status
 
 
@@ -101,7 +102,7 @@ def compare(
     if spec.only == ("bench",) and not timed:
         raise BadInput("--only bench and --no-speed leave nothing to do")
     sides = prepared(old, shrink=not reason), prepared(new, shrink=not reason, saves_known=True)
-    before, after = confirmed(sides, *_first_runs(ran or sides[0], sides[1], spec.rerun), terms)
+    before, after = Comparison(*sides, terms).reports(ran, rerun=spec.rerun)
     if timed and isinstance(old, Spec) and isinstance(new, Spec) and not (before.partial or after.partial):
         terms = with_named_cases(old, new, terms, spec.keyword if spec.only == ("bench",) else None)
     if isinstance(sides[0], Spec) and isinstance(sides[1], Spec) and sides[1].shrink and not after.partial:
@@ -114,22 +115,6 @@ def compare(
             return decide(after, before, replace(terms, expectations=accepted))
         say("there is nothing to accept")
     return verdict
-
-
-def _first_runs(old: Side, new: Side, rerun: bool) -> tuple[Report, Report]:
-    """NEW always runs. On probes it needs nothing of OLD, so it is kept too, for the day when it is OLD."""
-    stores = (
-        lasting_store(old) if isinstance(old, Spec) else None,
-        lasting_store(new) if isinstance(new, Spec) and needs_one_core(new) else None,
-    )
-    kept = stores[0].recall(_WHOLE_RUN) if stores[0] and not rerun else None
-    reports = run_sides(kept.but(kept=True) if kept else old, new)
-    for store, report in zip(stores, reports, strict=True):
-        # Anything that went wrong, and that no list explains, is worth a second look.
-        is_sound = all(check.outcome not in ("error", "failed") for check in report.checks)
-        if store and report.checks and is_sound and not (report.partial or report.missing or report.kept):
-            store.keep(_WHOLE_RUN, report)
-    return reports
 
 
 def prepared(side: Side, *, shrink: bool = True, saves_known: bool = False) -> Side:

@@ -9,7 +9,7 @@ from pinproof.results.report import html, terminal
 from pinproof.results.report.documents import to_json
 from pinproof.results.report.files import publish
 from pinproof.results.report.matrix import matrix_markdown
-from pinproof.results.report.sections import verdict_line
+from pinproof.results.report.summary import verdict_line
 from pinproof.results.shards import join
 from pinproof.results.storage import read_report
 from pinproof.results.verdict import decide, worst
@@ -24,7 +24,7 @@ def run(values: argparse.Namespace) -> int:
     outlet.derived_from(map(user_path, values.reports))
     verdicts = [decide(report) for report in join([read_report(user_path(path)) for path in values.reports])]
     if len(verdicts) == 1:
-        publish(terminal.check_text(verdicts[0]), verdicts[0], files)
+        publish(terminal.verdict_text(verdicts[0], values.verbose), verdicts[0], files)
         return verdicts[0].status
     if files.junit:
         raise BadInput("--junit takes one build's run, and these reports are of several")
@@ -35,7 +35,7 @@ def run(values: argparse.Namespace) -> int:
         if files.markdown:
             publish_text(user_path(files.markdown), matrix_markdown(verdicts))
         if files.html:
-            publish_text(user_path(files.html), html.check_html(*verdicts))
+            publish_text(user_path(files.html), html.matrix_html(verdicts))
     finally:
         print(printable("\n".join("\n  ".join([verdict_line(each), *each.reasons]) for each in verdicts)))
     return worst(verdicts)

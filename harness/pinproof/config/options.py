@@ -53,7 +53,7 @@ class Options:
     models: str | None = _flag(_COMMON, MODEL_CHOICES, "run the folders on your model, on the probes, or on both")
     draft_model: str | None = _flag(_COMMON, "GGUF", "a draft model for --model")
     server_args: Sequence[str] = _flag(_COMMON, "LINE", "your llama-server launch line, which is really started", ())
-    deployment: Sequence[str] = _flag(_COMMON, "FILE", "a compose file, manifest or the like that starts it", ())
+    deployment: Sequence[str] = _flag(_COMMON, "FILE", "a compose file or the like that starts llama-server", ())
     pinned_in: Sequence[str] = _flag(_COMMON, "FILE[#KEY]", "where your pin is, if there are several", ())
     template: Sequence[str] = _flag(_COMMON, "FILE", "a chat template of yours", ())
     checks: Sequence[str] = _flag(_COMMON, "PATH", "a file or folder of your own pytest checks", ())
@@ -77,9 +77,10 @@ class Options:
     junit: str | None = _flag(_REPORT, "FILE", "... as JUnit XML")
     markdown: str | None = _flag(_REPORT, "FILE", "... as Markdown, sized for a pull request comment")
     html: str | None = _flag(_REPORT, "FILE", "... as one self-contained page")
-    # pytest has the first two itself, and the last belongs to `diff`.
+    # pytest has the first three itself, and the others belong to commands.
     k: Sequence[str] = ()
     n: str | None = None
+    verbose: bool = False
     rerun: bool = False
     program: Sequence[str] = ()  # the words after --
 

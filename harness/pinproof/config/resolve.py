@@ -154,6 +154,7 @@ def as_given(options: Options, pins: dict[str, Pin] | None = None, *, accepting:
         profile=options.profile,
         seed=options.seed,
         workers=options.n,
+        verbose=options.verbose,
         allow_crashes=options.allow_crashes,
         fresh_servers=options.fresh_servers,
         request_timeout=options.request_timeout,

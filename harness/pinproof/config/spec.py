@@ -19,6 +19,7 @@ YOUR_LINE, YOUR_CHECKS, YOUR_REFERENCE = "your launch line", "your checks", "the
 YOUR_TEMPLATES, YOUR_DRAFT_MODEL = "your templates", "your draft model"
 YOUR_PROGRAM, YOUR_PROXY = "your program", "your proxy"
 LINES_ANSWERS, LINES_PROMISES = "the answers under your launch line", "the promises under your launch line"
+WORTH_A_RUN = 60  # fewer checks than this take less time than another pytest takes to start
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,9 @@ class Spec:
     keyword: str | None = None
     is_typed: bool = False  # a user wrote these two, so a part that matches nothing is a mistake
     check_ids: tuple[str, ...] | None = None
+    spares: bool = False  # of a large selection only the user's own parts run, and the report lists the rest
+    first: tuple[str, ...] = ()  # the checks that are likeliest to fail
+    repeats: Mapping[str, int] = field(default_factory=dict)  # how many times a check runs, each time on new servers
     shard: tuple[int, int] | None = None
     profile: str = "quick"
     seed: int = 0
@@ -105,6 +109,8 @@ class Spec:
     saves_failures: bool = True
     reports: ReportFiles = ReportFiles()
     quiet: bool = False
+    verbose: bool = False
+    is_child: bool = False  # another command reads the report, and gives the verdict
     rerun: bool = False  # OLD runs, even if its results were kept
 
     @property

@@ -26,6 +26,7 @@ class Facts(Record):
     gpus: list[dict[str, str]] = []
     selected: list[str] = []  # before sharding
     mine: list[str] = []
+    spared: list[str] = []
     missing: list[str] = []
     warnings: list[str] = []
     inputs: list[str] = []  # that collection has found, such as each trace

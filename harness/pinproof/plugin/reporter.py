@@ -15,7 +15,7 @@ from pinproof.plugin.runner import Runner
 from pinproof.plugin.tracker import Tracker, group_of
 from pinproof.results.records import Asked, CheckResult, Report, Settings, Shard, header
 from pinproof.results.report import terminal
-from pinproof.results.report.files import write_reports
+from pinproof.results.report.files import concluded, write_reports
 from pinproof.results.shards import joined_targets, joined_tolerances
 from pinproof.results.storage import report_to_json
 from pinproof.results.verdict import decide
@@ -32,7 +32,7 @@ class Reporter:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._standalone = runner, runner.standalone  # standalone: pytest itself says nothing
         self._facts: Facts | None = None
-        self._checks: list[CheckResult] = []
+        self._checks: dict[str, CheckResult] = {}
         self._began = time.monotonic()
         self._tracker: Tracker | None = None
         self._save_at = 0.0
@@ -71,8 +71,9 @@ class Reporter:
             return
         facts, spec = self._absorb(news := Facts.model_validate(sent)), self._runner.spec
         assert news.result
-        self._checks.append(news.result)
-        if facts.refusal:
+        earlier = self._checks.get(news.result.id) if news.result.id in spec.repeats else None
+        self._checks[news.result.id] = earlier.but(reruns=[*earlier.reruns, news.result]) if earlier else news.result
+        if facts.refusal or earlier:
             return
         tracker = self._tracker = self._tracker or Tracker(facts, spec.quiet, shown=self._standalone)
         tracker.note(news.result)
@@ -93,7 +94,7 @@ class Reporter:
         targets = [target for target in report.targets if target.name != IK.name]
         asked = report.asked.but(targets=[name for name in report.asked.targets if name != IK.name])
         verdict = decide(report.but(targets=targets, asked=asked, not_run=[], partial=False))
-        write_line(f"pinproof: ik is still being built. Without it:\n\n{terminal.check_text(verdict)}\n")
+        write_line(f"pinproof: ik is still being built. Without it:\n\n{terminal.verdict_text(verdict)}\n")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -112,9 +113,9 @@ class Reporter:
         return settings_of(self._runner.spec)
 
     def _report(self, facts: Facts, finished: bool) -> Report:
-        spec, done = self._runner.spec, {check.id for check in self._checks}
+        spec = self._runner.spec
         used = {*spec.named, *(group_of(each)[1] for each in facts.selected)}
-        not_run = [each for each in facts.mine if each not in done]
+        not_run = [each for each in facts.mine if each not in self._checks]
         plain = next((each.used for each in facts.tolerances if not each.setup), None)
         return Report(
             **header("check"),
@@ -125,7 +126,8 @@ class Reporter:
             targets=[target for target in facts.targets if target.name in used],
             models=facts.models,
             tolerances=facts.tolerances,
-            checks=self._checks,
+            checks=list(self._checks.values()),
+            spared=facts.spared,
             not_run=not_run,
             partial=not finished or bool(not_run),
             missing=[*(facts.refusal[:1] if facts.refusal else ()), *facts.missing],
@@ -158,8 +160,12 @@ class Reporter:
         try:
             verdict = decide(self._report(facts, finished=not broke))
             if not facts.refusal:
-                self.text = terminal.check_text(verdict, details=self._standalone)
-                others_failed = session.testsfailed > sum(each.outcome in ("failed", "error") for each in self._checks)
+                spec = self._runner.spec
+                verdict = verdict if spec.is_child or spec.mutant else concluded(verdict, spec)
+                self.text = terminal.verdict_text(verdict, spec.verbose or session.config.option.verbose > 0)
+                others_failed = session.testsfailed > sum(
+                    each.outcome in ("failed", "error") for each in verdict.new.checks
+                )
                 session.exitstatus = verdict.status or (FAILED if others_failed else 0)
             write_reports(verdict, self._runner.spec.reports)
         except PinproofError as error:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pytest
+from _pytest.runner import runtestprotocol
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from pinproof.checks.traces.choice import withhold_what_it_holds
@@ -154,7 +155,10 @@ class Runner:
     def _order_and_shard(self, items: list[pytest.Item], checks: selection.Checks) -> None:
         # llama.cpp first, so that its results appear while ik is still building.
         order, spec = list(self.resources.targets), self.spec
+        items.sort(key=lambda item: item in checks and checks[item].id not in spec.first)
         items.sort(key=lambda item: order.index(checks[item].target) if item in checks else -1)
+        spared = selection.spared([checks[item] for item in items if item in checks]) if spec.spares else {}
+        self._keep(items, [item for item in items if item not in checks or checks[item].id not in spared])
         selected = mine = [checks[item].id for item in items if item in checks]
         if spec.shard:
             index, count = spec.shard
@@ -162,7 +166,7 @@ class Runner:
             self._keep(items, [item for item in items if item not in checks or checks[item].id in mine])
         warnings = selection.idle_entries(checks, spec) if self.standalone and spec.check_ids is None else []
         self._selection = self._selection.but(
-            selected=selected, mine=mine, warnings=[*self._selection.warnings, *warnings]
+            selected=selected, mine=mine, spared=list(spared), warnings=[*self._selection.warnings, *warnings]
         )
         uses_line = any(YOUR_LINE in checks[item].parts for item in items if item in checks)
         if uses_line and spec.line and not (spec.model or spec.line.model_is_here):
@@ -196,6 +200,15 @@ class Runner:
                 self._require_needs(check)
         except PinproofError:
             return False
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if CHECK not in item.stash or (times := self.spec.repeats.get(item.stash[CHECK].id, 1)) == 1:
+            return None
+        for _ in range(times):
+            self.resources.host.pool.start_afresh()
+            runtestprotocol(item, nextitem=nextitem)
         return True
 
     @pytest.hookimpl(tryfirst=True)
@@ -287,7 +300,7 @@ class Runner:
             for each in facts.targets
         ]
         news = facts.but(targets=targets, models=[each for each in facts.models if each.name not in sent])
-        news = news.but(selected=[], mine=[], inputs=[]) if sent else news
+        news = news.but(selected=[], mine=[], spared=[], inputs=[]) if sent else news
         sent |= {"selection", *(each.name for each in news.models)}
         sent |= {(each.name, line) for each in targets for line in each.launches}
         return news

@@ -9,7 +9,7 @@ from _pytest.mark import KeywordMatcher
 
 from pinproof.builds.devices import DEVICES
 from pinproof.checks.traces.replay import has_sampled
-from pinproof.config.spec import YOUR_CHECKS, YOUR_LINE, YOUR_MODEL, YOUR_PROGRAM, YOUR_TRACES, Spec
+from pinproof.config.spec import WORTH_A_RUN, YOUR_CHECKS, YOUR_LINE, YOUR_MODEL, YOUR_PROGRAM, YOUR_TRACES, Spec
 from pinproof.errors import BadInput
 from pinproof.plugin import needs
 from pinproof.plugin.cases import NO_TARGET, Check
@@ -87,6 +87,13 @@ def companions(applicable: Checks, chosen: list[Check], spec: Spec) -> list[pyte
     )
     marked = ((item, check) for item, check in applicable.items() if item.get_closest_marker("companion"))
     return [item for item, check in marked if {YOUR_LINE, YOUR_PROGRAM}.intersection(check.parts) or measured]
+
+
+def spared(checks: list[Check]) -> dict[str, None]:
+    """The ids to leave for a later run. Each target keeps a check, which shows that its build can be had."""
+    firsts = {check.target: check for check in reversed(checks)}.values()
+    rest = [check.id for check in checks if not (check.parts or check.on_own_model or check in firsts)]
+    return dict.fromkeys(rest if len(rest) > WORTH_A_RUN else ())
 
 
 def require_listed_ids(applicable: Checks, spec: Spec) -> None:

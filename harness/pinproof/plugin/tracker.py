@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from pinproof.plugin.facts import Facts
 from pinproof.results.records import CheckResult
-from pinproof.results.report.sections import tally
+from pinproof.results.report.summary import tally
 from pinproof.system.progress import LONGEST_SILENCE, Ticker, say
 
 

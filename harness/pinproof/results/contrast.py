@@ -3,6 +3,7 @@
 import itertools
 
 from pinproof.errors import NATS, TOKENS, Failure, Kind, tag
+from pinproof.oracles.cases import CASES
 from pinproof.oracles.distances import largest, step_gap, vector_gap
 from pinproof.results.records import CheckResult, Json, Report
 
@@ -10,6 +11,15 @@ BETWEEN_BUILDS = "between_builds"
 _BETWEEN_KERNELS, _BETWEEN_VECTORS = 0.3, 0.1
 _KEPT_OF_THE_REUSE, _FEW_TOKENS = 0.85, 8
 _MORE_IS_FINE = ("context for each slot", "slots")
+# The keys of evidence that a diff reads on both sides.
+_COMPARED = frozenset(
+    [CASES, "meaning", "reuse", "setup", "logprobs", "vectors", "greedy", "fields", "flags", "defaults", "rounding"]
+)
+
+
+def is_compared(check: CheckResult, new: Report) -> bool:
+    """Whether OLD's result can tell something of a check that passes on NEW."""
+    return not _COMPARED.isdisjoint(check.evidence) or bool(check.evidence.get("noise") and new.used_tolerances)
 
 
 def changes_of_meaning(was: Json, now: Json) -> list[tuple[str, object, object]]:

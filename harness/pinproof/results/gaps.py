@@ -16,14 +16,16 @@ def is_of(check: CheckResult, folder: str) -> bool:
     return check.promise == folder or (folder == "deployment" and YOUR_TRACES in check.parts)
 
 
-def _judged(report: Report) -> list[CheckResult]:
+def judged_in(report: Report) -> list[CheckResult]:
     return [check for check in report.checks if check.seen in ("passed", "failed") and check.outcome != "error"]
 
 
-def gaps_in(report: Report) -> Iterator[str]:
+def gaps_in(report: Report, is_old: bool = False) -> Iterator[str]:
     checks, asked = report.checks, report.asked
-    judged = _judged(report)
+    judged = judged_in(report)
     yield from report.missing
+    if report.spared and not is_old:
+        yield f"{len(report.spared)} of the checks were not run, as the report is of the old side of a diff"
     if stray := {check.target for check in checks} - {target.name for target in report.targets}:
         yield f"the report does not say which build {min(stray)} was"
     if report.partial or (report.not_run and not report.missing):
@@ -113,14 +115,13 @@ def _own_model(report: Report) -> str | None:
 def gaps_between(old: Report, new: Report, other_model: bool = False) -> Iterator[str]:
     """`other_model` says that the move to another model is the change that is being judged."""
     for side, report in (("OLD", old), ("NEW", new)):
-        yield from (f"{side} {report.title}: {gap}" for gap in gaps_in(report))
+        yield from (f"{side} {report.title}: {gap}" for gap in gaps_in(report, report is old))
         if report.shard and report.shard.count > 1:
             yield f"{side} is only shard {report.shard.index}/{report.shard.count}; `pinproof merge` joins the shards"
     differences = (each for each in differences_in_method(old, new) if not (other_model and "model" in each[:16]))
     yield from (f"the two sides ran with {difference}" for difference in differences)
-    if absent := {check.id for check in old.checks if not (other_model and YOUR_MODEL in check.parts)} - {
-        check.id for check in new.checks
-    }:
+    on_old = {*old.spared, *(check.id for check in old.checks if not (other_model and YOUR_MODEL in check.parts))}
+    if absent := on_old - {check.id for check in new.checks}:
         yield f"{len(absent)} of the checks ran on {old.title} only, such as {min(absent)}"
     strict = {} if other_model else old.used_tolerances
     for setup, nats in new.used_tolerances.items():

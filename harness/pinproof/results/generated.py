@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pinproof.config.spec import YOUR_LINE
-from pinproof.errors import Failure, Kind
+from pinproof.errors import Kind
 from pinproof.oracles.cases import AS_ON_OLD, CASES, GENERATED, Breach, Case, Difference, cases_in, difference
 from pinproof.results.records import CheckResult, Report, Reproduction
 
@@ -112,9 +112,10 @@ def _replay(now: CheckResult, old: Report, new: Report) -> str:
     return shlex.join(["pinproof", "diff", *pins, *options, "-k", now.id])
 
 
-def unlisted(check: CheckResult) -> list[Failure]:
-    """Its faults that would fail a `check`."""
-    return [each.failure for case in cases_in(check.evidence).values() for each in case.breaches if not each.known]
+def unlisted(check: CheckResult) -> list[CheckResult]:
+    """A result for each of its faults that would fail a `check`."""
+    found = (each for case in cases_in(check.evidence).values() for each in case.breaches if not each.known)
+    return [_without_cases(_failing(check, each)) for each in found]
 
 
 def _as_breach(now: CheckResult, case: Case, found: Difference) -> Breach:
@@ -155,8 +156,10 @@ def _with_faults(check: CheckResult, faults: list[Breach], is_accepted: Callable
     if not faults:
         return _as(check.but(reruns=[]), "passed") if check.seen == "failed" else check.but(reruns=[])
     results = [_failing(check, each) for each in faults]
-    further: list[Failure] = [each.failure for each in faults]
     first = next((each for each in results if not is_accepted(each)), results[0])
-    others = [each for each in faults if each.failure != first.failure]
-    more = [f"{len(others)} more of its cases have a new fault, such as {others[0].code[:160]}"] if others else []
-    return first.but(further=further, summary="\n".join([first.summary, *more]))
+    others = {each.failure: each for each in results if each.failure != first.failure}
+    return first.but(further=[_without_cases(each) for each in others.values()])
+
+
+def _without_cases(check: CheckResult) -> CheckResult:
+    return check.but(evidence={key: check.evidence[key] for key in (CAUSE, GENERATED) if key in check.evidence})

@@ -93,7 +93,7 @@ class CheckResult(Record):
     concerns: tuple[str, ...] = ()  # only a stack with all of these traits can meet what it finds
     by_default: bool = True  # a default run has this check, so that observed builds have a result for it
     failure: Failure | None = None
-    further: list[Failure] = []  # all that are new, where a diff has found several in one check
+    further: "list[CheckResult]" = []  # the other new faults, where a diff has found several in one check
     not_shown: list[str] = []  # defects that it could have shown on this build, and did not
     seconds: float = 0
     engine_seconds: float = 0
@@ -135,6 +135,10 @@ class CheckResult(Record):
     @property
     def failures(self) -> "list[CheckResult]":
         return [each for each in self.attempts if each.seen == "failed"]
+
+    @property
+    def is_yours(self) -> bool:
+        return bool(self.parts or self.on_own_model)
 
     @property
     def starts_the_line(self) -> bool:
@@ -252,6 +256,7 @@ class Report(Record):
     hardware: Hardware | None = None
     partial: bool = False
     not_run: list[str] = []
+    spared: list[str] = []  # selected on OLD, where no result of theirs could change the verdict
     missing: list[str] = []  # why less was verified than was asked, where the checks do not show it
     warnings: list[str] = []
     seconds: float = 0

@@ -1,4 +1,4 @@
-"""Joins the reports of a run's shards."""
+"""Joins the reports of the parts of a run."""
 
 from pinproof.errors import BadInput
 from pinproof.results.gaps import differences_in_method
@@ -18,6 +18,21 @@ def joined_targets(targets: list[TargetFacts]) -> list[TargetFacts]:
 def joined_tolerances(tolerances: list[Tolerance]) -> list[Tolerance]:
     """For each setup, the widest that was used."""
     return list({each.setup: each for each in sorted(tolerances, key=lambda each: each.used)}.values())
+
+
+def extended(report: Report, more: Report) -> Report:
+    """`more` is a later run of some of the checks that the first one spared."""
+    ran = {*(check.id for check in more.checks), *more.not_run}
+    return report.but(
+        checks=[*report.checks, *more.checks],
+        spared=[each for each in report.spared if each not in ran],
+        not_run=[*report.not_run, *more.not_run],
+        partial=report.partial or more.partial,
+        missing=list(dict.fromkeys([*report.missing, *more.missing])),
+        targets=joined_targets([*report.targets, *more.targets]),
+        models=list({model.name: model for model in (*report.models, *more.models)}.values()),
+        seconds=round(report.seconds + more.seconds, 2),
+    )
 
 
 def _require_one_run(shards: list[tuple[Report, Shard]]) -> None:

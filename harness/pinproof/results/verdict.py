@@ -1,6 +1,6 @@
 """The verdict. `check`, `diff`, `merge`, `bisect`, `bump` and every report format take theirs from `decide`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -11,7 +11,7 @@ from pinproof.results import old_messages
 from pinproof.results.contrast import BETWEEN_BUILDS, against
 from pinproof.results.defects.expectations import Expectation, Expectations
 from pinproof.results.gaps import families_not_verified, gaps_between, gaps_in, not_covered
-from pinproof.results.generated import contrast
+from pinproof.results.generated import contrast, unlisted
 from pinproof.results.records import CheckResult, Report, SpeedCase
 from pinproof.results.relevance import Relevance
 
@@ -38,7 +38,9 @@ HARMS = (Standing.FAILED, Standing.REGRESSED, Standing.REFUSED)
 
 
 @dataclass(frozen=True)
-class Finding:
+class Ruling:
+    """What one check means for the verdict."""
+
     standing: Standing
     check: CheckResult  # on NEW; of several attempts, the one that decided
     was: CheckResult | None = None
@@ -48,14 +50,15 @@ class Finding:
     tries: tuple[tuple[int, int], ...] = ()  # failures and attempts, on OLD and on NEW
     attempted: CheckResult | None = None  # of a check that is made of cases: its runs, by what is new in them
     listed_on_new: bool = False  # `check` on NEW would take this failure as known
+    others: "tuple[Ruling, ...]" = ()  # on the further faults of a check that is made of cases
 
     @property
-    def flaky_attempt(self) -> "Finding":
+    def flaky_attempt(self) -> "Ruling":
         """With a run that failed as its check, from whichever side has one."""
         return self if self.check.seen == "failed" or not self.was else replace(self, check=self.was.failures[0])
 
     @property
-    def unjudged(self) -> "Finding":
+    def unjudged(self) -> "Ruling":
         """With the result that could not be judged as its check."""
         return replace(self, check=self.was) if self.was and self.was.seen == "error" != self.check.seen else self
 
@@ -82,13 +85,15 @@ class Verdict:
     status: int
     new: Report
     old: Report | None
-    findings: tuple[Finding, ...]
+    rulings: tuple[Ruling, ...]
     reasons: tuple[str, ...]  # why less was verified than was asked
     speed: Sequence[SpeedCase] | None = None
     not_covered: tuple[str, ...] = ()
+    terms: Terms | None = None
+    scripts: Mapping[str, str] = field(default_factory=dict)  # that reproduce findings, by their names
 
-    def that(self, *standings: Standing, relied_on: bool | None = None) -> list[Finding]:
-        return [each for each in self.findings if each.standing in standings and relied_on in (None, each.relied_on)]
+    def that(self, *standings: Standing, relied_on: bool | None = None) -> list[Ruling]:
+        return [each for each in self.rulings if each.standing in standings and relied_on in (None, each.relied_on)]
 
 
 def decide(new: Report, old: Report | None = None, terms: Terms | None = None) -> Verdict:
@@ -97,23 +102,20 @@ def decide(new: Report, old: Report | None = None, terms: Terms | None = None) -
     before = {check.id: check for check in old.checks} if old else {}
     relevance = Relevance(new)
     basis = old.without_tolerances() if old and terms.other_model else old or new
-    findings = []
+    rulings = []
     for check in new.checks:
         was = before.get(check.id)
         if old is None or (was is None and (check.target in terms.added or _is_unchanged(check.target, old, new))):
-            is_new = _alone(check) is Standing.FAILED and YOUR_CLIENT in check.parts
-            found = Finding(
-                _alone(check),
-                check,
-                entry=terms.expectations.explanation(check, new.settings.device) if is_new else None,
-            )
+            found = _on_its_own(check, new, terms.expectations)
         else:
-            found = _Move(old, new, terms.expectations).finding(was, against(was, check, basis, new) if was else check)
+            found = _Move(old, new, terms.expectations).ruling(was, against(was, check, basis, new) if was else check)
             was, check = found.was or was, check if found.attempted is None else found.attempted
         refused = check.starts_the_line and bool(check.failures)
         standing = Standing.REFUSED if refused else found.standing
         tries = tuple((len(side.failures), len(side.attempts)) for side in (was, check) if side)
-        findings.append(replace(found, standing=standing, was=was, relied_on=relevance.affects_you(check), tries=tries))
+        shared = replace(found, standing=standing, was=was, relied_on=relevance.affects_you(check), tries=tries)
+        others = (replace(each, was=was, relied_on=shared.relied_on, tries=tries) for each in found.others)
+        rulings.append(replace(shared, others=tuple(others)))
 
     speed = [_under_acceptance(case, new, terms.expectations) for case in terms.speed or ()]
     only_timed = bool(speed) and not new.checks and not before and not new.partial
@@ -123,15 +125,15 @@ def decide(new: Report, old: Report | None = None, terms: Terms | None = None) -
         *(() if only_timed else gaps_between(old, new, terms.other_model) if old and has_old else gaps_in(new)),
     ]
     if old:
-        reasons += _gaps_in_findings(findings, terms, only_timed)
+        reasons += _gaps_in_rulings(rulings, terms, only_timed)
     reasons += families_not_verified(new)
-    if findings and not new.shard and not any(each.relied_on for each in findings):
+    if rulings and not new.shard and not any(each.relied_on for each in rulings):
         reasons.append("nothing that you rely on was checked")
     reasons += _gaps_in_gate(speed) if terms.speed is not None else []
-    statuses = {each.status for each in findings} | {FAILED for case in speed if case.blocks}
+    statuses = {each.status for each in rulings} | {FAILED for case in speed if case.blocks}
     status = FAILED if FAILED in statuses else UNVERIFIED if reasons or UNVERIFIED in statuses else HOLDS
     unique = tuple(dict.fromkeys(reasons))
-    return Verdict(status, new, old, tuple(findings), unique, terms.speed and speed, tuple(not_covered(new)))
+    return Verdict(status, new, old, tuple(rulings), unique, terms.speed and speed, tuple(not_covered(new)), terms)
 
 
 def _gaps_in_gate(cases: Sequence[SpeedCase]) -> list[str]:
@@ -160,19 +162,19 @@ def worst(verdicts: Sequence[Verdict]) -> int:
     return FAILED if FAILED in statuses else max(statuses)
 
 
-def _gaps_in_findings(findings: list[Finding], terms: Terms, only_timed: bool) -> list[str]:
+def _gaps_in_rulings(rulings: list[Ruling], terms: Terms, only_timed: bool) -> list[str]:
     gaps = []
     compared = any(
-        each.was and each.was.seen in ("passed", "failed") and each.check.seen != "error" for each in findings
+        each.was and each.was.seen in ("passed", "failed") and each.check.seen != "error" for each in rulings
     )
     if not (compared or only_timed or terms.added):
         gaps.append("no check reached a verdict on both sides")
-    if count := sum(each.standing is Standing.UNLISTED and each.relied_on for each in findings):
-        gaps.append(f"{count} of the checks fail on both builds and are not listed; review them, and use --accept")
-    if alone := [each.check.id for each in findings if each.standing is Standing.UNJUDGED and not each.was]:
+    if count := sum(each.standing is Standing.UNLISTED and each.relied_on for each in rulings):
+        gaps.append(f"{count} of the checks fail on both builds and are not listed; review them, and accept them")
+    if alone := [each.check.id for each in rulings if each.standing is Standing.UNJUDGED and not each.was]:
         gaps.append(f"{len(alone)} of the checks do not pass on NEW and did not run on OLD, such as {alone[0]}")
     return gaps + [
-        each.check.said for each in findings if each.check.evidence.get(BETWEEN_BUILDS) and each.check.seen == "error"
+        each.check.said for each in rulings if each.check.evidence.get(BETWEEN_BUILDS) and each.check.seen == "error"
     ]
 
 
@@ -180,6 +182,16 @@ def _alone(check: CheckResult) -> Standing:
     if check.seen == "failed":
         return Standing.KNOWN if check.outcome == "known" else Standing.FAILED
     return {"passed": Standing.HOLDS, "unsupported": Standing.UNSUPPORTED}.get(check.seen, Standing.UNJUDGED)
+
+
+def _on_its_own(check: CheckResult, report: Report, expectations: Expectations) -> Ruling:
+    if (standing := _alone(check)) is not Standing.FAILED:
+        return Ruling(standing, check)
+    entry = expectations.explanation(check, report.settings.device) if YOUR_CLIENT in check.parts else None
+    expected = expectations.of(check, report.target(check.target), report.settings.device)
+    further = (each for each in unlisted(check) if each.failure != check.failure)
+    others = (Ruling(standing, each) for each in further if not any(one.covers(each) for one in expected))
+    return Ruling(standing, check, entry=entry, others=tuple(others))
 
 
 def _met_a_defect(check: CheckResult) -> bool:
@@ -202,19 +214,20 @@ def is_same_failure(one: CheckResult, other: CheckResult) -> bool:
 
 @dataclass(frozen=True)
 class _Move:
-    """The table of docs/pin-bumps.md, for one check."""
+    """The table of docs/verdicts.md, for one check."""
 
     old: Report
     new: Report
     expectations: Expectations
 
-    def finding(self, was: CheckResult | None, now: CheckResult) -> Finding:
+    def ruling(self, was: CheckResult | None, now: CheckResult) -> Ruling:
         if was is None or CASES not in now.evidence:
             return self.judge(was, now)
         seen = contrast(
             was, now, self.old, self.new, self._is_excused, lambda each: bool(self._covering(each, self.old))
         )
         found = replace(self.judge(seen.was, seen.now), was=seen.was, attempted=seen.now)
+        found = replace(found, others=tuple(self.judge(seen.was, each) for each in found.check.further))
         if found.standing is Standing.UNLISTED and GENERATED in now.evidence:
             found = replace(found, standing=Standing.CARRIED)
         if seen.change and found.standing.value < Standing.CHANGED.value:
@@ -224,26 +237,26 @@ class _Move:
     def _is_excused(self, check: CheckResult, was_served: bool) -> bool:
         return any(each.accepts or not was_served for each in self._covering(check, self.new))
 
-    def judge(self, was: CheckResult | None, now: CheckResult) -> Finding:
+    def judge(self, was: CheckResult | None, now: CheckResult) -> Ruling:
         if failures := now.failures:
             found = max((self._failure(was, each) for each in failures), key=lambda each: each.standing.value)
             steady = len(failures) == len(now.attempts) and was and len(was.failures) == len(was.attempts)
             flaky = not steady and found.standing in (Standing.CARRIED, Standing.UNLISTED)
             return replace(found, check=found.check.but(reruns=now.reruns), was=was, flaky=flaky)
         if now.seen == "error" or (was.seen == "error" if was else now.seen != "passed"):
-            return Finding(Standing.UNJUDGED, now)
+            return Ruling(Standing.UNJUDGED, now)
         if was and now.seen == "unsupported":
-            return Finding(Standing.UNSUPPORTED, now) if was.seen == "unsupported" else self._regression(now)
+            return Ruling(Standing.UNSUPPORTED, now) if was.seen == "unsupported" else self._regression(now)
         if was and was.seen == "unsupported":
-            return Finding(Standing.GAINED, now)
+            return Ruling(Standing.GAINED, now)
         if was and len(was.failures) == len(was.attempts):
-            return Finding(Standing.FIXED, now)
-        return Finding(Standing.HOLDS, now, flaky=bool(was and was.failures))
+            return Ruling(Standing.FIXED, now)
+        return Ruling(Standing.HOLDS, now, flaky=bool(was and was.failures))
 
-    def _failure(self, was: CheckResult | None, now: CheckResult) -> Finding:
+    def _failure(self, was: CheckResult | None, now: CheckResult) -> Ruling:
         listed = self._covering(now, self.new)
         is_listed, entry = bool(listed) or _met_a_defect(now), next(iter(listed), None) or self._explanation(now)
-        found = Finding(Standing.FAILED, now, entry=entry, listed_on_new=is_listed)
+        found = Ruling(Standing.FAILED, now, entry=entry, listed_on_new=is_listed)
         if was is None or was.seen == "error":
             return replace(found, standing=Standing.UNJUDGED) if is_listed else found
         if was.seen == "unsupported":
@@ -259,10 +272,10 @@ class _Move:
         on_old = any(one.covers(now) for one in of_old) if of_old else any(map(_met_a_defect, same))
         return replace(found, standing=Standing.CARRIED if is_listed or on_old else Standing.UNLISTED)
 
-    def _regression(self, now: CheckResult) -> Finding:
+    def _regression(self, now: CheckResult) -> Ruling:
         accepting = next((each for each in self._covering(now, self.new) if each.accepts), None)
         standing = Standing.ACCEPTED if accepting else Standing.REGRESSED
-        return Finding(standing, now, entry=accepting or self._explanation(now))
+        return Ruling(standing, now, entry=accepting or self._explanation(now))
 
     def _covering(self, check: CheckResult, side: Report) -> list[Expectation]:
         expected = self.expectations.of(check, side.target(check.target), side.settings.device)

@@ -16,7 +16,7 @@ from pinproof.errors import BAD_INPUT, UNVERIFIED, BadInput, CannotVerify
 from pinproof.results.records import Report
 from pinproof.results.report import terminal
 from pinproof.results.report.files import publish, write_reports
-from pinproof.results.report.sections import verdict_line
+from pinproof.results.report.summary import verdict_line
 from pinproof.results.shards import joined_targets, joined_tolerances
 from pinproof.results.verdict import decide
 from pinproof.servers.targets.host import Host
@@ -88,7 +88,7 @@ def run_resumably(spec: Spec, folder: Path, inputs: str, restart: bool = False) 
     with closing(Host(spec)) as host:  # with no device, nothing is compiled
         gpus = host.gpu_facts
     machine = os.uname().nodename, [[gpu.get(key) for key in ("uuid", "name", "driver_version")] for gpu in gpus]
-    store, told = Store(spec, "bundle", inputs, machine), set[str]()
+    store, told = Store(spec, "bundle", inputs, machine, spec.known), set[str]()
     spec = replace(spec, workers=spec.workers or _workers(spec, gpus))
 
     def report_so_far() -> Report | None:
@@ -126,7 +126,7 @@ def run_resumably(spec: Spec, folder: Path, inputs: str, restart: bool = False) 
         else:
             store.forget()
     verdict = decide(report)
-    publish(f"{terminal.check_text(verdict)}\nreports: {folder}", verdict, files[_WHOLE])
+    publish(f"{terminal.verdict_text(verdict, spec.verbose)}\nreports: {folder}", verdict, files[_WHOLE])
     return verdict.status
 
 

@@ -14,7 +14,7 @@ from pinproof.builds.pin import Pin
 from pinproof.builds.pins import pin_for
 from pinproof.config.spec import ReportFiles, Spec
 from pinproof.config.targets import LLAMA
-from pinproof.errors import BAD_INPUT, BadInput, CannotVerify
+from pinproof.errors import BAD_INPUT, BadInput, CannotVerify, PinproofError
 from pinproof.results.records import Report
 from pinproof.results.storage import read_report
 from pinproof.system import reaper
@@ -35,10 +35,11 @@ class CheckRun:
         self._folder = tempfile.TemporaryDirectory(prefix="pinproof-")
         reaper.watch("folder", self._folder.name)
         self._path, handed = path or Path(self._folder.name, "report.json"), Path(self._folder.name, "spec")
-        handed.write_bytes(pickle.dumps(replace(spec, quiet=not path, reports=ReportFiles(json=str(self._path)))))
+        child = replace(spec, quiet=not path, is_child=True, reports=ReportFiles(json=str(self._path)))
+        handed.write_bytes(pickle.dumps(child))
         command = [sys.executable, "-P", "-m", "pinproof.commands.runs.child", handed]
         self._process = reaper.spawn(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace")
-        self._has_spoken = False
+        self._has_spoken, self._seen = False, 0
         self._reader = threading.Thread(target=self._relay_progress, daemon=True)
         self._reader.start()
 
@@ -57,6 +58,14 @@ class CheckRun:
             status = self._process.wait(seconds)
             self._reader.join(5)
             return status
+        return None
+
+    def so_far(self) -> Report | None:
+        """What it has saved since this was last asked."""
+        with suppress(OSError, PinproofError):
+            if (saved := self._path.stat().st_mtime_ns) != self._seen:
+                self._seen = saved
+                return read_report(self._path)
         return None
 
     def result(self) -> Report:

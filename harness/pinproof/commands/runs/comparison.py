@@ -1,144 +1,125 @@
-"""Runs two sides and gathers the evidence that a verdict on a bump needs. `diff`, `bisect` and `bump` share it."""
+"""Gathers the evidence for a verdict on a bump: all of NEW, what matters of OLD, and reruns of what differs."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
 from dataclasses import replace
 
-from pinproof.commands.runs.check_run import CheckRun
-from pinproof.commands.runs.gate.timing import gate_cases
-from pinproof.commands.runs.spreading import cores, needs_one_core, spread
-from pinproof.config.spec import Baseline, Scope, Spec
-from pinproof.errors import BadInput, CannotVerify, PinproofError
-from pinproof.results.contrast import BETWEEN_BUILDS
-from pinproof.results.records import Report, SpeedCase, TargetFacts
-from pinproof.results.verdict import Finding, Standing, Terms, decide
-from pinproof.servers.targets.resources import Resources
-from pinproof.system.progress import say, working_on
-from pinproof.system.text import headline, plural
+from pinproof.commands.runs.confirming import by_id, confirmed
+from pinproof.commands.runs.sides import NOTHING, Side, no_checks, run_sides
+from pinproof.commands.runs.spreading import needs_one_core, spread_probes
+from pinproof.commands.runs.store import Store, lasting_store
+from pinproof.config.spec import Spec
+from pinproof.config.targets import LLAMA
+from pinproof.results.defects.expectations import ruled_again
+from pinproof.results.findings import cause_of, findings_of
+from pinproof.results.records import CheckResult, Report
+from pinproof.results.shards import extended
+from pinproof.results.sparing import needed_on_old
+from pinproof.results.verdict import Standing, Terms, decide
+from pinproof.system.progress import say
 
-Side = Spec | Report  # one to run, or one that was
-# Three more runs that agree leave a race that strikes half the time a chance of 1 in 256 to pass for a change.
-RERUNS, RERUNS_OF_A_RACE = 3, 9
-_SECONDS_A_WORKLOAD = {"quick": 6, "thorough": 30}
-
-
-def no_checks(spec: Spec, partial: bool = False) -> Report:
-    targets = [TargetFacts(name=name, pin=str(pin), runtime="none") for name, pin in spec.pins.items()]
-    return Report(targets=targets, checks=[], partial=partial)
+_KEPT = "run"
+_EARLY_LOOKS, _CHECKS_A_LOOK = 3, 4
 
 
-def judged_by(spec: Spec, old: Report) -> Spec:
-    if spec.baseline.is_fixed:
-        return spec
-    replies = {check.id: check.evidence["greedy"] for check in old.checks if "greedy" in check.evidence}
-    return replace(spec, baseline=Baseline(old.used_tolerances, replies, {each.name: each.pin for each in old.targets}))
+class Comparison:
+    def __init__(self, old: Side, new: Side, terms: Terms) -> None:
+        self._old, self._new, self._terms = old, new, terms
+        self._before: Report | None = None  # OLD's results so far
+        self._reruns: dict[str, list[CheckResult]] = {}  # that NEW has had ahead of time
+        self._looks_left = _EARLY_LOOKS
+        self._told: set[str] = set()
+
+    def reports(self, ran: Report | None = None, *, rerun: bool = False) -> tuple[Report, Report]:
+        """OLD's and NEW's. `ran` is OLD's report, where an earlier comparison has made it."""
+        old, new = self._old, self._new
+        store = lasting_store(old) if isinstance(old, Spec) else None
+        if kept := not (ran or rerun) and store and store.recall(_KEPT):
+            ran = ruled_again(kept, self._terms.expectations).but(kept=True)
+        before, after = run_sides(ran or self._first_on_old(), self._first_on_new(), self._look_early)
+        self._before = before = self._before or before
+        if isinstance(new, Spec) and after.spared and not (before.partial or after.partial):
+            self._tell(before, after)
+            rest = spread_probes(replace(by_id(new, after.spared, before), first=self._likeliest()))
+            after = extended(after, run_sides(before, rest, self._look_early)[1])
+        after = after.but(checks=[each.but(reruns=self._reruns.get(each.id, each.reruns)) for each in after.checks])
+        while not (after.partial or self._before.partial) and self._run_on_old(self._needed(self._before, after)):
+            pass
+        _keep(store, self._before)
+        # On probes NEW needs nothing of OLD, so it is kept too, for the day when it is OLD.
+        _keep(lasting_store(new) if isinstance(new, Spec) and needs_one_core(new) else None, after)
+        return confirmed((old, new), self._before, after, self._terms)
+
+    def _first_on_old(self) -> Side:
+        """The user's own parts, by which NEW's are judged. An attached server has only its own model."""
+        if isinstance(old := self._old, Report):
+            return old
+        specs = [side for side in (old, self._new) if isinstance(side, Spec)]
+        spares = not any(pin.is_attached for spec in specs for pin in spec.pins.values())
+        return replace(old, spares=spares, saves_failures=False, workers=None if spares else old.workers)
+
+    def _first_on_new(self) -> Side:
+        """The user's own parts run first and alone, so that the probes can then take a core each."""
+        if isinstance(new := self._new, Report):
+            return new
+        is_attached = any(pin.is_attached for pin in new.pins.values())
+        has_own = bool(new.checks or new.client) or not (needs_one_core(new) or new.device.is_gpu or is_attached)
+        return replace(new, spares=has_own and not (is_attached or new.workers), first=self._likeliest())
+
+    def _likeliest(self) -> tuple[str, ...]:
+        old, new = (no_checks(side) if isinstance(side, Spec) else side for side in (self._old, self._new))
+        device = self._new.device.name if isinstance(self._new, Spec) else new.settings.device
+        return tuple(self._terms.expectations.foreseen(old.target(LLAMA.name), new.target(LLAMA.name), device))
+
+    def _needed(self, before: Report, after: Report) -> list[str]:
+        return needed_on_old(after, before, self._terms.expectations)
+
+    def _run_on_old(self, ids: Sequence[str]) -> bool:
+        """Whether any of them has run."""
+        before = self._before
+        if not (ids and before and isinstance(self._old, Spec)):
+            return False
+        spec = replace(by_id(self._old, ids, before), saves_failures=False)
+        more, end = run_sides(spread_probes(spec), NOTHING)
+        self._before = extended(before, more.but(partial=more.partial or end.partial))
+        return len(self._before.spared) < len(before.spared)
+
+    def _look_early(self, before: Report, so_far: Report) -> None:
+        """While NEW still runs, its first new failures are tried on OLD and confirmed, so that the user can start."""
+        self._before = before = self._before or before
+        if self._told or not self._looks_left or not before.spared or not (suspects := self._suspects(before, so_far)):
+            return
+        self._looks_left -= 1
+        self._run_on_old([check.id for check in suspects if check.id in before.spared])
+        after = so_far.but(checks=suspects, not_run=[], partial=False)
+        self._before, after = confirmed((self._old, self._new), self._before, after, self._terms)
+        if self._before.partial or after.partial:
+            raise KeyboardInterrupt
+        self._reruns |= {check.id: check.reruns for check in after.checks}
+        self._tell(self._before, after)
+
+    def _suspects(self, before: Report, so_far: Report) -> list[CheckResult]:
+        """The worst failures that nothing leads one to expect on OLD, each of another cause."""
+        expectations, found = self._terms.expectations, dict[object, CheckResult]()
+        for each in decide(so_far).that(Standing.FAILED, Standing.KNOWN, relied_on=True):
+            check = each.check
+            on_old = expectations.of(check, before.target(check.target), before.settings.device)
+            is_accepted = check.known and check.known.own
+            if not (is_accepted or check.id in self._reruns or any(one.covers(check) for one in on_old)):
+                found.setdefault(cause_of(each), check)
+        return sorted(found.values(), key=lambda check: (not check.fault.is_fatal, check.seconds))[:_CHECKS_A_LOOK]
+
+    def _tell(self, before: Report, after: Report) -> None:
+        """Only what has been confirmed, or needs no rerun."""
+        for each in findings_of(decide(after, before, self._terms)):
+            is_sure = each.standing is Standing.REFUSED or any(one.check.reruns for one in each.rulings)
+            if each.standing in (Standing.REGRESSED, Standing.REFUSED) and each.affects_you and is_sure:
+                if each.name not in self._told:
+                    say(f"regressed: {each.name}: {each.sentence}")
+                self._told.add(each.name)
 
 
-def run_sides(old: Side, new: Side) -> tuple[Report, Report]:
-    """After an interruption both reports are partial."""
-    sides, reports, interrupted = [old, new], list[Report](), False
-    with ExitStack() as stack:
-        # Runs on probes can share the machine, and need nothing of OLD's results.
-        together = cores() > 1 and all(isinstance(side, Spec) and needs_one_core(side) for side in sides)
-        specs = {index: side for index, side in enumerate(sides) if together and isinstance(side, Spec)}
-        runs = {index: stack.enter_context(CheckRun(spread(spec, cores() // 2))) for index, spec in specs.items()}
-        for index, side in enumerate(sides):
-            if isinstance(side, Report):
-                reports.append(side)
-                continue
-            if index not in runs and not interrupted:
-                spec = judged_by(side, reports[0]) if reports and side.baseline == Baseline() else side
-                runs[index] = stack.enter_context(CheckRun(spread(spec, cores())))
-            working_on("running the checks")
-            while len(reports) == index:
-                try:
-                    reports.append(runs[index].result() if index in runs else no_checks(side, partial=True))
-                except KeyboardInterrupt:
-                    interrupted = True
-                    for each in runs.values():
-                        each.interrupt()
-                except CannotVerify:
-                    if not interrupted:
-                        raise
-                    reports.append(no_checks(side, partial=True))
-    return reports[0], reports[1].but(partial=True) if interrupted else reports[1]
-
-
-def _is_in_doubt(finding: Finding, reruns: int) -> bool:
-    if finding.standing is Standing.CHANGED:
-        return not reruns
-    if finding.standing not in (Standing.REGRESSED, Standing.FIXED) or BETWEEN_BUILDS in finding.check.evidence:
-        return False
-    races = any(0 < failures < attempts for failures, attempts in finding.tries)
-    return finding.check.seen != "unsupported" and reruns < (RERUNS_OF_A_RACE if races else RERUNS)
-
-
-def with_reruns(report: Report, again: Report) -> Report:
-    found = {check.id: check.but(reproduction=None) for check in again.checks}
-    checks = [each.but(reruns=[*each.reruns, found[each.id]]) if each.id in found else each for each in report.checks]
-    return report.but(checks=checks, partial=report.partial or again.partial)
-
-
-def only(spec: Spec, ids: Sequence[str], old: Report) -> Spec:
-    """For running some checks again. What the first run saved of a failure stays as it is."""
-    return replace(
-        judged_by(spec, old), check_ids=tuple(ids), asked=(), scope=Scope(), shrink=False, saves_failures=False
-    )
-
-
-def confirmed(sides: tuple[Side, Side], old: Report, new: Report, terms: Terms) -> tuple[Report, Report]:
-    """Before anything is called a regression or a fix, it is run again on both sides."""
-    for reruns in range(RERUNS_OF_A_RACE if any(isinstance(side, Spec) for side in sides) else 0):
-        doubtful = [each.check.id for each in decide(new, old, terms).findings if _is_in_doubt(each, reruns)]
-        if not doubtful or old.partial or new.partial:
-            break
-        say(f"running {plural(len(doubtful), 'check')} again on both sides (run {reruns + 2})")
-        again = run_sides(
-            *(only(side, doubtful, old) if isinstance(side, Spec) else side.but(checks=[]) for side in sides)
-        )
-        old, new = with_reruns(old, again[0]), with_reruns(new, again[1])
-    return old, new
-
-
-def _words_of(keyword: str | None) -> list[str]:
-    return [word.strip().lower() for word in (keyword or "").split(" or ")]
-
-
-def named_by(keyword: str | None) -> Callable[[str], bool]:
-    """-k chooses among the gate's cases by a part of their names."""
-    return lambda name: any(word in name.lower() for word in _words_of(keyword))
-
-
-def with_named_cases(old: Spec, new: Spec, terms: Terms, keyword: str | None) -> Terms:
-    """What is asked for by name must be measured."""
-    terms = with_speed(old, new, terms, named_by(keyword))
-    measured = [case.name for case in terms.speed or () if case.broken or not case.skipped]
-    missed = [word for word in _words_of(keyword) if word and not any(map(named_by(word), measured))]
-    gaps = [f"no case of the gate with {word!r} in its name was measured" for word in missed]
-    return replace(terms, gaps=[*terms.gaps, *gaps])
-
-
-def _in_one_runtime(*specs: Spec) -> Sequence[Spec]:
-    """A script cannot run in a container, and a container is slower to start and to answer."""
-    pins = [pin for spec in specs for pin in spec.pins.values()]
-    has_script = any(pin.is_script() for pin in pins)
-    specs = tuple(replace(spec, client=None) for spec in specs)  # one process cannot import two versions of it
-    can_move = all(spec.runtime == "auto" for spec in specs) and not any(pin.is_image for pin in pins)
-    return [replace(spec, runtime="process") for spec in specs] if has_script and can_move else specs
-
-
-def with_speed(old: Spec, new: Spec, terms: Terms, wanted: Callable[[str], bool] = bool) -> Terms:
-    cases: list[SpeedCase] = []
-    gaps = list(terms.gaps)
-    with ExitStack() as stack:
-        try:
-            before, after = (stack.enter_context(closing(Resources(spec))) for spec in _in_one_runtime(old, new))
-            timed = {name: target for name, target in after.targets.items() if name not in terms.added}
-            cases.extend(gate_cases(before.targets, timed, _SECONDS_A_WORKLOAD[new.profile], wanted))
-        except KeyboardInterrupt:
-            gaps.append("the run was interrupted")
-        except BadInput:
-            raise
-        except PinproofError as error:
-            gaps.append(headline(str(error)))
-    return replace(terms, speed=cases, gaps=gaps)
+def _keep(store: Store | None, report: Report) -> None:
+    """What could not be judged is worth a second look, and so is a failure of the user's own stack."""
+    in_doubt = any(each.seen == "error" or (each.is_yours and each.outcome == "failed") for each in report.checks)
+    if store and report.checks and not (in_doubt or report.partial or report.missing):
+        store.keep(_KEPT, report.but(kept=False, checks=[each.but(reruns=[]) for each in report.checks]))

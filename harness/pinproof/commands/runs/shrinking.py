@@ -14,7 +14,7 @@ from pinproof.oracles.cases import AS_ON_OLD, Case, Difference, difference
 from pinproof.plugin import artifacts
 from pinproof.results.generated import CAUSE, SMALLEST, differences, has_same_kernels
 from pinproof.results.records import CheckResult, Report
-from pinproof.results.verdict import Finding, Verdict
+from pinproof.results.verdict import Ruling, Verdict
 from pinproof.servers.clients import trial
 from pinproof.servers.targets.engine import Engine
 from pinproof.servers.targets.resources import Resources
@@ -27,30 +27,28 @@ _SECONDS_EACH, _SECONDS_IN_ALL = 8, 40
 
 def with_smallest(old: Spec, new: Spec, verdict: Verdict) -> Report:
     """NEW's report, in which each scenario that differs from OLD has its smallest form and a reproduction of that."""
-    differing = [each for each in verdict.findings if _code(each).startswith(AS_ON_OLD)]
+    differing = [each for each in verdict.rulings if _code(each).startswith(AS_ON_OLD)]
     if not (verdict.old and (differing := [each for each in differing if "scenario" in each.check.evidence])):
         return verdict.new
     say(f"shrinking {plural(len(differing), 'scenario')} on which the builds differ")
     checks, before = ({check.id: check for check in side.checks} for side in (verdict.new, verdict.old))
     deadline = time.monotonic() + _SECONDS_IN_ALL * (10 if new.thorough else 1)
     with closing(Resources(old)) as on_old, closing(Resources(new)) as on_new:
-        for finding in sorted(differing, key=lambda each: -each.standing.value):
-            check, kernels = checks[finding.check.id], has_same_kernels(verdict.old, verdict.new, finding.check.target)
+        for ruling in sorted(differing, key=lambda each: -each.standing.value):
+            check, kernels = checks[ruling.check.id], has_same_kernels(verdict.old, verdict.new, ruling.check.target)
             found = (
-                each
-                for each in differences(before[check.id], check, kernels)
-                if f" of {each[0].key};" in _code(finding)
+                each for each in differences(before[check.id], check, kernels) if f" of {each[0].key};" in _code(ruling)
             )
             engines = on_old.targets[check.target], on_new.targets[check.target]
             if (first := next(found, None)) and isinstance(engines[0], Engine) and isinstance(engines[1], Engine):
                 seconds = min(_SECONDS_EACH, deadline - time.monotonic())
-                with suppress(PinproofError, OSError):  # the finding stands as it is
+                with suppress(PinproofError, OSError):  # the ruling stands as it is
                     checks[check.id] = _Shrinker(engines[0], engines[1], kernels, *first).result(check, new, seconds)
     return verdict.new.but(checks=list(checks.values()))
 
 
-def _code(finding: Finding) -> str:
-    return finding.check.failure.code if finding.check.failure else ""
+def _code(ruling: Ruling) -> str:
+    return ruling.check.failure.code if ruling.check.failure else ""
 
 
 class _Shrinker:

@@ -80,9 +80,10 @@ def lasting_store(spec: Spec) -> Store | None:
 
 
 def _question(spec: Spec) -> object:
-    """Without what only says where results go, or how a failure is shown."""
+    """Without what only says where results go, or how a failure is shown or excused."""
     shown = replace(spec, reports=ReportFiles(), artifacts=None, shrink=False, quiet=False, workers=None, rerun=False)
-    return replace(shown, baseline=Baseline(), folder=Path(), known_file=Path(), pins_file=None, sources=()), spec.known
+    placed = replace(shown, baseline=Baseline(), folder=Path(), known_file=Path(), pins_file=None, sources=())
+    return replace(placed, verbose=False, known=())
 
 
 def _inputs(spec: Spec) -> object:

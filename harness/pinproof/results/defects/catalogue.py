@@ -82,6 +82,12 @@ def client_faults() -> Catalogue:
     return _read([resources.CLIENT_FAULTS])
 
 
+def is_our_text(text: str) -> bool:
+    """Whether a sentence is from one of these two files. A saved report may hold any."""
+    defects = (*shipped_catalogue().defects.values(), *client_faults().defects.values())
+    return any(text in (each.says, each.workaround) for each in defects)
+
+
 def _read(paths: Iterable[Path]) -> Catalogue:
     defects: dict[str, Defect] = {}
     for path in paths:

@@ -10,7 +10,8 @@ from pinproof.errors import CONTROL_FAILED, NATS, NOT_FINITE, Failure, Kind
 from pinproof.results import old_messages
 from pinproof.results.defects.catalogue import Catalogue, Defect, client_faults, has_code, shipped_catalogue
 from pinproof.results.defects.observations import Observations, Witness, shipped_observations
-from pinproof.results.records import CheckResult, Listing, TargetFacts
+from pinproof.results.generated import unlisted
+from pinproof.results.records import CheckResult, Listing, Report, TargetFacts
 from pinproof.system.wildcards import ByCheck
 
 _SHORTEST_SIGN = len("abort")
@@ -91,6 +92,12 @@ class Expectations:
                 found.append(Expectation(each.defect, is_due))
         return found
 
+    def foreseen(self, old: TargetFacts, new: TargetFacts, device: str) -> list[str]:
+        """One check for each defect that NEW is taken to have, and OLD is not."""
+        before, after = (self._observations.witnesses(side, device) for side in (old, new))
+        had = {name for each in before for name, checks in each.build.shows.items() if checks}
+        return [min(ids) for each in after for name, ids in each.build.shows.items() if ids and name not in had]
+
     def explanation(self, check: CheckResult, device: str) -> Expectation | None:
         """The defect that a failure looks like, on whatever build. It tells the reader, and excuses nothing."""
         defect = self._catalogue.explaining(check, device)
@@ -100,6 +107,24 @@ class Expectations:
 
 def _has(witness: Witness, defect: Defect) -> bool:
     return bool(witness.build.shows.get(defect.name)) and (bool(defect.device) or not witness.of_its_device_only)
+
+
+def ruled_again(report: Report, expectations: Expectations) -> Report:
+    """Under the user's list as it is now, which may not be the one that the report was made with."""
+
+    def again(check: CheckResult) -> CheckResult:
+        expected = expectations.of(check, report.target(check.target), report.settings.device)
+        raw = check.but(outcome=check.seen, known=None, summary=check.summary * (check.seen != "passed"))
+        uncovered = (each for each in unlisted(raw) if not any(one.covers(each) for one in expected))
+        if first := next(uncovered, None):
+            return raw.but(failure=first.failure, summary=first.summary)
+        return ruled(raw, expected)
+
+    def is_about_the_list(check: CheckResult) -> bool:
+        was_listed = (check.known and check.known.own) or (check.outcome, check.raw) == ("error", "passed")
+        return bool(was_listed or expectations.listed(check.id, report.target(check.target), report.settings.device))
+
+    return report.but(checks=[again(each) if is_about_the_list(each) else each for each in report.checks])
 
 
 def ruled(check: CheckResult, expected: Sequence[Expectation]) -> CheckResult:

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from html import escape
 
-from pinproof.config.spec import ReportFiles
+from pinproof.config.spec import ReportFiles, Spec
 from pinproof.errors import HOLDS
 from pinproof.results.records import Json, header
 from pinproof.results.report import html, junit, markdown
 from pinproof.results.report.documents import to_json
+from pinproof.results.report.last_run import remember
+from pinproof.results.report.reproductions import with_scripts
 from pinproof.results.verdict import Verdict
 from pinproof.system.files import user_path
 from pinproof.system.outlet import publish_json, publish_text
@@ -22,6 +24,12 @@ def publish(text: str, report: Verdict | Json, files: ReportFiles) -> None:
         write_reports(report, files)
     finally:
         print(text)
+
+
+def concluded(verdict: Verdict, spec: Spec) -> Verdict:
+    """Leaves what the user's next step needs: a script for each finding, and the run for `pinproof accept`."""
+    remember(verdict := with_scripts(verdict, spec.artifacts), spec.known_file)
+    return verdict
 
 
 def publish_nothing(text: str, files: ReportFiles) -> None:
@@ -45,8 +53,8 @@ def write_reports(report: Verdict | Json, files: ReportFiles) -> None:
     if isinstance(report, Verdict):
         formats: list[tuple[str | None, Callable[[Verdict], str]]] = [
             (files.junit, junit.junit_xml),
-            (files.markdown, markdown.diff_markdown if report.old else markdown.check_markdown),
-            (files.html, html.diff_html if report.old else html.check_html),
+            (files.markdown, markdown.verdict_markdown),
+            (files.html, html.verdict_html),
         ]
         for path, render in formats:
             if path:

@@ -8,7 +8,8 @@ from pinproof.models import vocabulary
 from pinproof.results.records import CheckResult, Json, Report
 from pinproof.results.report.provenance import provenance
 from pinproof.results.report.script import script
-from pinproof.results.report.sections import notes, sections, verdict_line
+from pinproof.results.report.sections import sections
+from pinproof.results.report.summary import summary_of, upstream_links, verdict_line
 from pinproof.results.verdict import HARMS, Standing, Verdict, worst
 from pinproof.system.text import printable
 
@@ -77,9 +78,11 @@ def _page(reports: list[Report], last: Verdict, title: str, status: int) -> str:
         reports=reports,
         verdict=title,
         status=status,
-        reasons=notes(last),
+        summary=summary_of(last),
+        scripts=last.scripts,
+        upstream_links=upstream_links,
         changes=sections(last),
-        detailed=[finding.check for finding in failures],
+        detailed=[ruling.check for ruling in failures],
         rows=rows,
         plots=plots,
         token_columns=_token_columns,
@@ -89,12 +92,10 @@ def _page(reports: list[Report], last: Verdict, title: str, status: int) -> str:
     )
 
 
-def check_html(*verdicts: Verdict) -> str:
-    """One report, or a matrix of several."""
-    title = verdict_line(verdicts[0]) if len(verdicts) == 1 else f"{len(verdicts)} builds"
-    return _page([verdict.new for verdict in verdicts], verdicts[-1], title, worst(verdicts))
+def matrix_html(verdicts: list[Verdict]) -> str:
+    return _page([verdict.new for verdict in verdicts], verdicts[-1], f"{len(verdicts)} builds", worst(verdicts))
 
 
-def diff_html(verdict: Verdict) -> str:
+def verdict_html(verdict: Verdict) -> str:
     reports = [report for report in (verdict.old, verdict.new) if report]
     return _page(reports, verdict, verdict_line(verdict), verdict.status)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from pinproof.errors import FAILED, UNVERIFIED
 from pinproof.results.report.provenance import provenance
 from pinproof.results.report.sections import speed_text
-from pinproof.results.verdict import Finding, Standing, Verdict
+from pinproof.results.verdict import Ruling, Standing, Verdict
 from pinproof.system.text import headline, printable
 
 _WORDS = {Standing.CARRIED: "known", Standing.UNLISTED: "failing on both builds", Standing.UNJUDGED: "error"}
@@ -22,18 +22,18 @@ class _Case:
     seconds: float = 0
 
 
-def _case(finding: Finding) -> _Case:
-    check = finding.unjudged.check
-    tag = {FAILED: "failure", UNVERIFIED: "error"}.get(finding.status, "" if check.seen == "passed" else "skipped")
-    word = _WORDS.get(finding.standing, finding.standing.name.lower())
-    word += "" if finding.relied_on else ", outside what you rely on"
-    word += f" ({finding.entry.listing.reason})" if finding.entry and finding.entry.listing.own else ""
+def _case(ruling: Ruling) -> _Case:
+    check = ruling.unjudged.check
+    tag = {FAILED: "failure", UNVERIFIED: "error"}.get(ruling.status, "" if check.seen == "passed" else "skipped")
+    word = _WORDS.get(ruling.standing, ruling.standing.name.lower())
+    word += "" if ruling.relied_on else ", outside what you rely on"
+    word += f" ({ruling.entry.listing.reason})" if ruling.entry and ruling.entry.listing.own else ""
     text = check.message or check.said
     return _Case(check.id, tag, f"{word}: {check.said}", text, f"{check.target}.{check.promise}", check.seconds)
 
 
 def junit_xml(verdict: Verdict) -> str:
-    cases = list(map(_case, verdict.findings))
+    cases = list(map(_case, verdict.rulings))
     for timed in verdict.speed or ():
         tag = "failure" if timed.blocks else "" if timed.decided else "skipped"
         cases.append(_Case(f"speed: {timed.name}", tag, speed_text(timed)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pinproof.config.targets import IK, LLAMA
 from pinproof.results.report.markdown import table
-from pinproof.results.report.sections import tally
+from pinproof.results.report.summary import tally
 from pinproof.results.verdict import Verdict
 from pinproof.system.text import code_span
 

@@ -3,7 +3,7 @@
 import string
 from dataclasses import dataclass
 
-from pinproof.results.report.sections import CHECK_WORDS
+from pinproof.results.report.summary import CHECK_WORDS
 from pinproof.system.text import plural, printable
 
 

@@ -49,15 +49,15 @@ def successors(verdict: Verdict, removed: list[str]) -> dict[str, str]:
 
 def rounding(verdict: Verdict) -> dict[str, list[str]]:
     found = {}
-    for finding in verdict.findings:
-        if finding.was:
-            was, now = finding.was.evidence, finding.check.evidence
+    for ruling in verdict.rulings:
+        if ruling.was:
+            was, now = ruling.was.evidence, ruling.check.evidence
             notes = [note for note in now.get("rounding", ()) if note not in was.get("rounding", ())]
             if abs(now.get("golden_rounding", 0) - was.get("golden_rounding", 0)) > 0.015:
                 notes.append(
                     f"within {now.get('golden_rounding', 0)} of the golden, was {was.get('golden_rounding', 0)}"
                 )
-            found[finding.check.id] = notes + [
+            found[ruling.check.id] = notes + [
                 note for note in now.get("changes", ()) if note not in was.get("changes", ())
             ]
     return {check: notes for check, notes in found.items() if notes}

@@ -1,14 +1,21 @@
 """Reports for a terminal."""
 
+import itertools
+import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from pinproof.results.findings import Finding, by_cause
 from pinproof.results.records import CheckResult, Json, Report
-from pinproof.results.report.sections import Section, by_cause, notes, sections, tally, verdict_line
-from pinproof.results.verdict import HARMS, Verdict
+from pinproof.results.report.sections import Section, sections, speed_text
+from pinproof.results.report.summary import Summary, summary_of, tally
+from pinproof.results.verdict import HARMS, Standing, Verdict
 from pinproof.system.resources import FOLDERS
 from pinproof.system.text import headline, plural, printable
+
+_MOST_LINES, _MOST_LINES_IF_GREEN, _WIDTH = 45, 12, 120
+_MARGIN = " " * len("refused  ")
 
 
 def promise_rows(report: Report) -> list[list[str]]:
@@ -40,28 +47,101 @@ def _indented(text: str) -> str:
 
 
 def _section_text(section: Section) -> str:
-    if section.folded:
-        return f"{section.heading}: in the JSON, Markdown and HTML reports"
     lines = [f"{section.heading}:"]
     for name, detail in section.entries:
         lines += [f"  {name}", *([_indented(_indented(detail))] if detail else [])]
     return "\n".join(lines)
 
 
-def _conclusion(verdict: Verdict) -> str:
-    return "\n".join([verdict_line(verdict), *(f"  {note}" for note in notes(verdict))])
+def _wrapped(text: str, most: int) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=_MARGIN, subsequent_indent=_MARGIN, max_lines=most)
 
 
-def check_text(verdict: Verdict, details: bool = True) -> str:
+def _finding_lines(finding: Finding, script: str, room: int) -> list[str]:
+    """With `room` 0 it is one line, with 1 it has its sentence, and with 2 all that is known."""
+    whom = finding.whom + ("; the old build has it too" if finding.standing is Standing.UNLISTED else "")
+    head = f"{finding.kind:{len(_MARGIN)}}{finding.name}  ({whom})"
+    if not room:
+        return [head]
+    places = {"Upstream": finding.link, "Reproduce": script}
+    more = {"Expected": finding.expected, "Workaround": finding.workaround} if room > 1 else {}
+    return [
+        head,
+        *_wrapped(finding.sentence, 3 if room > 1 else 2),
+        *(line for label, text in more.items() if text for line in _wrapped(f"{label}: {text}", 2)),
+        *filter(str.strip, [_MARGIN + "    ".join(f"{label}: {text}" for label, text in places.items() if text)]),
+    ]
+
+
+def _findings_within(lines: int, findings: list[Finding], scripts: Mapping[str, str]) -> list[str]:
+    """The worst get the most room."""
+    shown = findings if len(findings) <= lines // 2 else findings[: max(lines // 2, 1)]
+    rest = [f"and {len(findings) - len(shown)} more, which -v shows"] * (shown != findings)
+    rooms = [0] * len(shown)
+
+    def text() -> list[str]:
+        parts = (_finding_lines(each, scripts.get(each.name, ""), rooms[at]) for at, each in enumerate(shown))
+        return [*itertools.chain(*parts), *rest]
+
+    for room, index in itertools.product((1, 2), range(len(shown))):
+        rooms[index] = room
+        if len(text()) > lines:
+            rooms[index] = room - 1
+            break
+    return text()
+
+
+def _ending(summary: Summary, verbose: bool, lines: int) -> list[str]:
+    """Notes with one label share a line if they must, since none may be dropped."""
+    rest = [f"Also: {summary.rest}." + " -v shows them." * (not verbose)] * bool(summary.rest)
+    notes = summary.notes
+    if len(rest) + sum(map(len, notes.values())) >= lines and not verbose:
+        notes = {label: ["; ".join(texts)] for label, texts in notes.items()}
+    told = (f"{label}: {text}" for label, texts in notes.items() for text in texts)
+    return [*rest, *told, *filter(None, [summary.next_step])]
+
+
+def _brief(verdict: Verdict, verbose: bool) -> list[str]:
+    summary = summary_of(verdict)
+    top = [summary.headline, *(f"  {line}" for text in summary.unverified for line in text.splitlines())]
+    ending = _ending(summary, verbose, _MOST_LINES_IF_GREEN - 1)
+    room = sys.maxsize if verbose else _MOST_LINES - len(top) - len(ending) - 2
+    findings = _findings_within(room, summary.findings, verdict.scripts)
+    return ["\n".join(part) for part in ([top, findings, ending] if findings else [top + ending]) if part]
+
+
+def _measurements(verdict: Verdict) -> list[str]:
+    """What a benchmark or a study was run for."""
+    checks = verdict.new.checks
+    parts = [_study_text(check.evidence["study"]) for check in checks if "study" in check.evidence]
+    if timed := [(check.id, check.evidence["speed"]) for check in checks if "speed" in check.evidence]:
+        rows = [[name, *(f"{key} {value:g}" for key, value in figures.items()), ""][:5] for name, figures in timed]
+        parts.append(table(rows))
+    return parts
+
+
+def verdict_text(verdict: Verdict, verbose: bool = False) -> str:
+    parts = [*_brief(verdict, verbose), *_measurements(verdict)]
+    if verbose:
+        parts += detail_text(verdict)
+    elif verdict.speed and not verdict.new.checks:
+        parts.append("\n".join(map(speed_text, verdict.speed)))
+    return printable("\n\n".join(parts))
+
+
+def detail_text(verdict: Verdict) -> list[str]:
+    return list(map(_section_text, sections(verdict))) if verdict.old else _detail_of_a_check(verdict)
+
+
+def _detail_of_a_check(verdict: Verdict) -> list[str]:
     checks, parts = verdict.new.checks, []
-    if details:
-        for relied_on, word in ((True, "FAILED"), (False, "FAILED, outside what you rely on:")):
-            for first, *rest in by_cause(verdict.that(*HARMS, relied_on=relied_on)):
-                lines = [first.check.message or first.check.said, *(f"also: {each.check.id}" for each in rest)]
-                parts.append("\n".join([f"{word} {first.check.id}", *map(_indented, lines)]))
-        for error, *others in grouped(checks, "error").values():
-            more = f" and {len(others)} more" if others else ""
-            parts.append(f"ERROR {error.id}{more}\n{_indented(error.message)}")
+    for relied_on, word in ((True, "FAILED"), (False, "FAILED, outside what you rely on:")):
+        for first, *rest in by_cause(verdict.that(*HARMS, relied_on=relied_on)):
+            lines = [first.check.message or first.check.said, *(f"also: {each.check.id}" for each in rest)]
+            parts.append("\n".join([f"{word} {first.check.id}", *map(_indented, lines)]))
+    for error, *others in grouped(checks, "error").values():
+        more = f" and {len(others)} more" if others else ""
+        parts.append(f"ERROR {error.id}{more}\n{_indented(error.message)}")
     for outcome in ("known", "unsupported"):
         if groups := grouped(checks, outcome):
             lines = [f"{len(group):4} x {headline(cause)[:170]}" for cause, group in groups.items()]
@@ -71,22 +151,9 @@ def check_text(verdict: Verdict, details: bool = True) -> str:
         parts.append(f"note: this build may have these defects, but they did not show: {', '.join(absent)}")
     if ties := sum(len(check.evidence.get("rounding", ())) for check in checks):
         parts.append(f"rounding: {plural(ties, 'near-tie')} went the other way")
-    parts += [_study_text(check.evidence["study"]) for check in checks if "study" in check.evidence]
-    if timed := [(check.id, check.evidence["speed"]) for check in checks if "speed" in check.evidence]:
-        rows = [[name, *(f"{key} {value:g}" for key, value in figures.items()), ""][:5] for name, figures in timed]
-        parts.append(table(rows))
     parts += map(_section_text, sections(verdict))
-    if checks:
-        parts.append(table(promise_rows(verdict.new)))
-    return printable("\n\n".join([*parts, _conclusion(verdict)]))
+    return [*parts, table(promise_rows(verdict.new))] if checks else parts
 
 
 def _study_text(study: Json) -> str:
     return "agreement study:\n" + _indented(table([[key, f"{value:g}"] for key, value in study.items()]))
-
-
-def diff_text(verdict: Verdict) -> str:
-    found = sections(verdict)
-    folded = "\n".join(_section_text(section) for section in found if section.folded)
-    parts = [_conclusion(verdict), *(_section_text(section) for section in found if not section.folded), folded]
-    return printable("\n\n".join(filter(None, parts)))

@@ -86,6 +86,11 @@ class Pool:
         self._private, self.in_use = [], []
         list(self._remover.map(Endpoint.remove, endpoints))
 
+    def start_afresh(self) -> None:
+        """Nothing of an earlier attempt stays: no server, and no memory of one that did not start."""
+        self._refusals.clear()
+        self.stop_all()
+
     def close(self) -> None:
         self._capacity = 0
         self.end_check(suspect=False)
