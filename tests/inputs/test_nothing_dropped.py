@@ -173,7 +173,7 @@ def test_preset_is_copied_with_absolute_paths_and_none_to_write_to(tmp_path, own
     Path("a.gguf").touch()
     Path("p.ini").write_text("[a]\nmodel = a.gguf ; ours\nlog_file = my.log\nnonsense\n")
 
-    (copy,) = with_private_presets(read_line("--models-preset p.ini")).files
+    (copy,) = with_private_presets(read_line("--models-preset p.ini"), Path, on_gpu=False).files
 
     assert copy.read_text() == f"[a]\nmodel = {tmp_path}/a.gguf ; ours\n\nnonsense\n"
 

@@ -1,4 +1,4 @@
-"""The table of docs/pin-bumps.md, and the ways in which saved reports could pass for more than they show."""
+"""The table of docs/verdicts.md, and the ways in which saved reports could pass for more than they show."""
 
 import json
 import re

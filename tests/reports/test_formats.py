@@ -56,7 +56,9 @@ def test_junit_of_an_unverified_run_is_not_green():
 
 @pytest.mark.parametrize("letter", "x潮")
 def test_markdown_fits_a_comment(letter):
-    failures = (check(f"{i}", "failed", message=letter * 900, failure={"kind": "wrong", "code": f"c{i}"}) for i in range(500))
+    failures = (
+        check(f"{i}", "failed", message=letter * 900, failure={"kind": "wrong", "code": f"c{i}"}) for i in range(500)
+    )
 
     text = markdown.verdict_markdown(verdict(report(*failures)))
 

@@ -5,64 +5,27 @@ from xml.etree import ElementTree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from drawn import (
+    CRASH,
+    DROPPED,
+    GROSS,
+    IDS,
+    any_terms,
+    reports,
+    result,
+    terms,
+)
 from pinproof.commands.runs.acceptance import entries_for
-from pinproof.config.known_failures import KnownFailure
-from pinproof.errors import NATS, Failure, Kind
-from pinproof.results.defects.catalogue import Catalogue, Defect
-from pinproof.results.defects.expectations import Expectations, ruled
-from pinproof.results.defects.observations import Observations, Observed
+from pinproof.results.defects.expectations import ruled
 from pinproof.results.findings import by_cause
-from pinproof.results.records import CheckResult, Report, Settings, Shard, SpeedCase, TargetFacts
+from pinproof.results.records import Settings, Shard, SpeedCase
 from pinproof.results.report import html, junit, markdown, terminal
 from pinproof.results.report.documents import to_json
 from pinproof.results.storage import report_from_json, report_to_json
 from pinproof.results.verdict import Terms, decide
 
-DROPPED, OTHER = Failure(Kind.WRONG, "constraint-dropped"), Failure(Kind.REFUSED, "http-500")
-SLIGHT, GROSS = (Failure(Kind.WRONG, "logprobs-differ", nats, NATS) for nats in (0.5, 25))
-HANG, CRASH = Failure(Kind.HANG, "no-answer: POST /completion"), Failure(Kind.CRASH, "exit-139")
-IDS = ("a", "b", "c")
 RANK = {0: 0, 3: 1, 1: 2}
 many = settings(max_examples=400)
-
-CODES = ["constraint-dropped", "logprobs-differ", "no-answer*"]
-entries = st.builds(
-    KnownFailure,
-    checks=st.sampled_from((*IDS, "*")),
-    builds=st.sampled_from(["1", "2", "9"]),
-    reason=st.just("why"),
-    code=st.sampled_from(CODES),
-    max_size=st.sampled_from([None, 1]),
-) | st.builds(KnownFailure, checks=st.just("*"), builds=st.sampled_from(["1", "2"]), reason=st.just("why"))
-
-
-@st.composite
-def any_terms(draw, own=True):
-    catalogue = Catalogue(Defect(name=str(index), says="x", checks="*", codes=code) for index, code in enumerate(CODES))
-    builds = [Observed("llama.cpp", "cpu", (number,), str(number)) for number in draw(st.sets(st.integers(0, 3)))]
-    for build in builds:
-        build.shows.update(draw(st.dictionaries(st.sampled_from("012"), st.sets(st.sampled_from(IDS)))))
-    return Terms(Expectations(draw(st.lists(entries, max_size=3 * own)), catalogue, Observations(builds)))
-
-
-terms = any_terms()
-
-
-def result(name, outcome, failure=None, reruns=()):
-    return CheckResult(id=name, promise="cache", target="llama", outcome=outcome, failure=failure, reruns=list(reruns))
-
-
-@st.composite
-def checks(draw, name, again=True):
-    outcome = draw(st.sampled_from(["passed"] * 5 + ["failed", "known", "known", "unsupported", "error"]))
-    failure = draw(st.sampled_from([DROPPED, DROPPED, OTHER, SLIGHT, HANG])) if outcome in ("failed", "known") else None
-    judged = again and outcome not in ("unsupported", "error")
-    return result(name, outcome, failure, draw(st.lists(checks(name, again=False), max_size=2)) if judged else ())
-
-
-def reports(pin):
-    target = TargetFacts(name="llama", pin=pin, runtime="process")
-    return st.tuples(*map(checks, IDS)).map(lambda found: Report(targets=[target], checks=list(found)))
 
 
 def changed(report, check):
@@ -184,10 +147,7 @@ def test_every_format_gives_the_one_verdict(old, new, terms, slower):
     word = {0: "SAFE" if old else "HOLDS", 1: "REGRESSED" if old else "FAILED", 3: "NOT VERIFIED"}[verdict.status]
     suite = ElementTree.fromstring(junit.junit_xml(verdict).encode()).find("testsuite")
     renderers = (terminal.verdict_text, markdown.verdict_markdown, html.verdict_html)
-    text, comment, page = (
-        each(verdict)
-        for each in (renderers if old else (terminal.verdict_text, markdown.verdict_markdown, html.verdict_html))
-    )
+    text, comment, page = (each(verdict) for each in renderers)
 
     assert to_json(verdict)["exit_status"] == verdict.status
     assert (1 if int(suite.get("failures")) else 3 if int(suite.get("errors")) else 0) == verdict.status

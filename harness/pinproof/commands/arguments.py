@@ -40,10 +40,15 @@ _WHICH: Table = {
 }
 _RECORD: Table = {
     "--traces": {"metavar": "DIR", "help": "where traces are kept (default: as in pins.toml, or ./traces)"},
-    "--name": {"help": "of the trace file (default: the time)"},
+    "--name": {"help": "the name of the trace file (default: the time)"},
     "--port": {"type": int, "default": 8090, "help": "where to listen, on 127.0.0.1; 0 picks one"},
     "--upstream": {"metavar": "URL", "help": "a running server, in place of starting the pinned one"},
-    "--context": {"type": int, "default": 4096, "metavar": "TOKENS", "help": "where there is no launch line"},
+    "--context": {
+        "type": int,
+        "default": 4096,
+        "metavar": "TOKENS",
+        "help": "the context size, if no launch line gives one",
+    },
     "--import": {"dest": "import_from", "metavar": "FILE", "help": "read exchanges from JSON Lines instead"},
     "--update": _switch("answer the stored requests again, show the differences and store the new replies"),
     "--force": _switch("with --update: store a reply even if it has lost its tool call, answer or structure"),
@@ -56,7 +61,7 @@ _ACCEPT: Table = {
 _SERVE: Table = {
     "subject": {"choices": list(KINDS)},
     "--serial": _switch("jev: roll back after each job, in place of one batch of them"),
-    "--port": {"type": int, "help": "on 127.0.0.1; 0 picks one"},
+    "--port": {"type": int, "help": "where to listen, on 127.0.0.1; 0 picks one"},
 }
 _BUNDLE: Table = {
     "file": {"metavar": "FILE"},
@@ -129,7 +134,7 @@ COMMANDS = {
             "--to": {"metavar": "PIN", "help": "try this build alone"},
             "--releases": _switch("try upstream's releases too, not only conda-forge's builds"),
             "--tries": {"type": int, "metavar": "N", "help": "how many builds to try at most (default: 6)"},
-            "--dry-run": _switch("edit nothing"),
+            "--dry-run": _switch("say where the pin would move, and edit nothing"),
         }
         | _GATE
         | _RUN
@@ -222,7 +227,7 @@ COMMANDS = {
         "show the cache and free it",
         {
             "names": {"nargs": "*", "metavar": "TEXT", "help": "free only the entries whose name has this"},
-            "--dry-run": _switch("only show it"),
+            "--dry-run": _switch("show the cache, and free nothing"),
         },
         ("clean --dry-run", "clean results"),
     ),
@@ -241,7 +246,7 @@ COMMANDS = {
         "for maintainers: record which builds have which of the catalogue's defects",
         {
             "reports": {"nargs": "+", "metavar": "REPORT", "help": "written by `check --json`"},
-            "--into": {"metavar": "FILE", "help": "in place of fixtures/observations.toml"},
+            "--into": {"metavar": "FILE", "help": "write this file in place of fixtures/observations.toml"},
         },
         ("observe 9222.json",),
     ),

@@ -17,7 +17,7 @@ from pinproof.config.known_failures import load_known_failures
 from pinproof.config.options import Options
 from pinproof.config.repository.project import absence_of
 from pinproof.config.resolve import as_given, with_its_deployment
-from pinproof.config.spec import YOUR_LINE, Spec
+from pinproof.config.spec import DEFAULT_ARTIFACTS, YOUR_LINE, Spec
 from pinproof.config.stand_ins import runnable
 from pinproof.errors import HOLDS, BadInput
 from pinproof.results.defects.expectations import Expectations
@@ -127,7 +127,7 @@ def prepared(side: Side, *, shrink: bool = True, saves_known: bool = False) -> S
     if side.only and not folders:
         return replace(side, only=(), keyword=LAUNCH_CHECK, asked=(YOUR_LINE,)) if starts else no_checks(side)
     # Given by name, so that a known failure's reproduction is saved too: on NEW it may be the regression.
-    artifacts = side.artifacts or (".pinproof" if saves_known else None)
+    artifacts = side.artifacts or (DEFAULT_ARTIFACTS if saves_known else None)
     return replace(side, only=folders, asked=asked, shrink=shrink, artifacts=artifacts)
 
 

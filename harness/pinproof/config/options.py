@@ -42,12 +42,12 @@ class Options:
     llama: str | None = _flag(_TARGET, "PIN", f"the llama.cpp to verify: {SPELLINGS}")
     ik: str | None = _flag(_TARGET, "PIN", "the ik_llama.cpp to verify")
     jev: str | None = _flag(_TARGET, "url:URL", "a running /v1/systemone server to verify (key in JEV_API_KEY)")
-    only: Sequence[str] = _flag(_COMMON, "FOLDER[,..]", f"any of {', '.join(FOLDERS)}", ())
+    only: Sequence[str] = _flag(_COMMON, "FOLDER[,..]", f"run only these folders of checks: {', '.join(FOLDERS)}", ())
     runtime: str = _flag(_COMMON, ["auto", "docker", "process"], "where engines run", "auto", action="store")
     device: str | None = _flag(_COMMON, list(DEVICES), "what engines compute on (default: cpu)")
-    profile: str = _flag(_COMMON, ["quick", "thorough"], "for a pull request, or for the night", "quick")
+    profile: str = _flag(_COMMON, ["quick", "thorough"], "quick suits a pull request, and thorough a night", "quick")
     seed: int = _flag(_COMMON, "SEED", "seed of the generated examples", 0, type=int)
-    pins: str | None = _flag(_COMMON, "FILE", "in place of ./pins.toml")
+    pins: str | None = _flag(_COMMON, "FILE", "read this file in place of ./pins.toml")
     known_failures: str | None = _flag(_COMMON, "FILE", "your own list, in place of ./known-failures.toml")
     model: str | None = _flag(_COMMON, "GGUF", "your model, hf:REPO[:FILE] or twin:MODEL, beside the probes")
     models: str | None = _flag(_COMMON, MODEL_CHOICES, "run the folders on your model, on the probes, or on both")
@@ -59,10 +59,14 @@ class Options:
     checks: Sequence[str] = _flag(_COMMON, "PATH", "a file or folder of your own pytest checks", ())
     client: str | None = _flag(_COMMON, "MODULE:CLASS", "your LLMOS client, in place of ours")
     proxy_build: str | None = _flag(_COMMON, "COMMAND", "builds your /v1/systemone proxy against $PINPROOF_PREFIX")
-    proxy_start: str | None = _flag(_COMMON, "COMMAND", "starts it, with $PINPROOF_MODEL on $PINPROOF_PORT")
-    program_timeout: float | None = _flag(_COMMON, "SECONDS", "for the command after -- (default: 600)", type=float)
+    proxy_start: str | None = _flag(_COMMON, "COMMAND", "starts your proxy, with $PINPROOF_MODEL on $PINPROOF_PORT")
+    program_timeout: float | None = _flag(
+        _COMMON, "SECONDS", "how long the command after -- may run (default: 600)", type=float
+    )
     traces: str | None = _flag(_COMMON, "DIR", "also replay what `pinproof record` stored there")
-    request_timeout: float | None = _flag(_COMMON, "SECONDS", "default: 60 on a probe, else 600", type=float)
+    request_timeout: float | None = _flag(
+        _COMMON, "SECONDS", "how long to wait for a reply (default: 60 on a probe, else 600)", type=float
+    )
     artifacts: str | None = _flag(_COMMON, "DIR", "where failures are saved (default: .pinproof)")
     reference: str | None = _flag(_CHECK, "url:URL", "a second /v1/systemone server: run the agreement study")
     thresholds: str | None = _flag(_CHECK, "NAME=VALUE[,..]", "limits of the agreement study")
@@ -74,9 +78,9 @@ class Options:
     quiet: bool = _flag(_CHECK, "", "show no results until the end", False)
     checks_from: str | None = _flag(_CHECK, "FILE", "run only the check ids listed there, one a line")
     json: str | None = _flag(_REPORT, "FILE", "write the report as JSON")
-    junit: str | None = _flag(_REPORT, "FILE", "... as JUnit XML")
-    markdown: str | None = _flag(_REPORT, "FILE", "... as Markdown, sized for a pull request comment")
-    html: str | None = _flag(_REPORT, "FILE", "... as one self-contained page")
+    junit: str | None = _flag(_REPORT, "FILE", "write the report as JUnit XML")
+    markdown: str | None = _flag(_REPORT, "FILE", "write the report as Markdown, for a pull request comment")
+    html: str | None = _flag(_REPORT, "FILE", "write the report as one self-contained page")
     # pytest has the first three itself, and the others belong to commands.
     k: Sequence[str] = ()
     n: str | None = None

@@ -19,6 +19,7 @@ YOUR_LINE, YOUR_CHECKS, YOUR_REFERENCE = "your launch line", "your checks", "the
 YOUR_TEMPLATES, YOUR_DRAFT_MODEL = "your templates", "your draft model"
 YOUR_PROGRAM, YOUR_PROXY = "your program", "your proxy"
 LINES_ANSWERS, LINES_PROMISES = "the answers under your launch line", "the promises under your launch line"
+DEFAULT_ARTIFACTS = ".pinproof"
 WORTH_A_RUN = 60  # fewer checks than this take less time than another pytest takes to start
 
 

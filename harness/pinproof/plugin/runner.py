@@ -11,7 +11,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from pinproof.checks.traces.choice import withhold_what_it_holds
 from pinproof.config.repository.project import absence_of
-from pinproof.config.spec import YOUR_CHECKS, YOUR_LINE, YOUR_TRACES, Spec
+from pinproof.config.spec import DEFAULT_ARTIFACTS, YOUR_CHECKS, YOUR_LINE, YOUR_TRACES, Spec
 from pinproof.errors import BadInput, CannotVerify, PinproofError, Unsupported
 from pinproof.mutants import mutant_named
 from pinproof.plugin import artifacts, cases, needs, selection
@@ -335,7 +335,7 @@ class Runner:
         result = result.but(reproduction=artifacts.abridged(steps))
         if (result.known and not named) or not self.spec.saves_failures:  # a green run leaves no files
             return result, []
-        root = user_path(named) if named else Path(".pinproof")
+        root = user_path(named) if named else Path(DEFAULT_ARTIFACTS)
         folder = root / artifacts.folder_name(str(target.pin)) / artifacts.folder_name(result.id)
         try:
             scene.save(folder, steps, result)

@@ -76,6 +76,8 @@ def _has_a_name(check: CheckResult) -> bool:
 
 def cause_of(ruling: Ruling) -> object:
     check = ruling.check
+    if ruling.standing is Standing.REFUSED:
+        return check.id
     if cause := _listing(ruling).name or check.evidence.get(CAUSE):
         return cause
     if check.seen == "error" or check.fault.code == old_messages.UNKNOWN:
@@ -114,16 +116,16 @@ def _slug(text: str) -> str:
 def _name(ruling: Ruling) -> str:
     """A defect's own, or else one that the same cause gets in every run."""
     check, on_both = ruling.check, "-on-both" * (ruling.standing is Standing.UNLISTED)
-    if named := _listing(ruling).name:
+    if (named := _listing(ruling).name) and ruling.standing is not Standing.REFUSED:
         return re.sub(r"[^a-z0-9]+", "-", named.lower()).strip("-") + on_both
+    if ruling.standing is Standing.REFUSED:
+        return _slug(f"{check.line or 'line'} does not start")
     function = check.id.partition("[")[0].rpartition("::")[2].removeprefix("test_")
     code, _, detail = check.fault.code.partition(":")
     if code == AS_ON_OLD:
         code = f"{detail.split()[0]}-differs"
     elif check.fault.is_fatal:
         code = check.fault.kind
-    elif check.starts_the_line:
-        code = "line-does-not-start"
     elif not _has_a_name(check):
         code = function
     mark = tag(cause_of(ruling), ruling.standing is Standing.CHANGED)[:4]
@@ -132,9 +134,10 @@ def _name(ruling: Ruling) -> str:
 
 def _sentence(check: CheckResult) -> str:
     first, *rest = check.said.strip().splitlines() or [check.seen]
-    if check.starts_the_line and rest:  # the server's own last words say why
-        first = f"{first} {' '.join(rest[-2:]).strip()}"
-    return ("This build no longer supports it: " if check.seen == "unsupported" else "") + " ".join(first.split())
+    if first.endswith(":") and rest:  # the server's own last words say why
+        first = f"{first} {rest[-1]}"
+    text = ("this build no longer supports it: " if check.seen == "unsupported" else "") + " ".join(first.split())
+    return text.capitalize()[0] + text[1:] if re.match("[a-z]+ ", text) and not text.startswith("llama") else text
 
 
 def _of_checks(group: list[Ruling]) -> Finding:
@@ -152,7 +155,7 @@ def _of_checks(group: list[Ruling]) -> Finding:
         whom=_whom([each.check for each in rulings if each.relied_on == first.relied_on]),
         standing=first.standing,
         affects_you=first.relied_on,
-        expected="" if listing.name else check.statement,
+        expected="" if listing.name or check.starts_the_line else check.statement,
         link=listing.upstream,
         workaround=listing.workaround,
         rulings=rulings,

@@ -8,7 +8,7 @@ from pinproof.checks.generated import scenarios
 from pinproof.checks.generated.exploring import cause_of, number_of, shrunk
 from pinproof.checks.generated.play import play
 from pinproof.checks.generated.scenario import Scenario
-from pinproof.config.spec import Spec
+from pinproof.config.spec import DEFAULT_ARTIFACTS, Spec
 from pinproof.errors import PinproofError
 from pinproof.oracles.cases import AS_ON_OLD, Case, Difference, difference
 from pinproof.plugin import artifacts
@@ -76,7 +76,7 @@ class _Shrinker:
         scene = artifacts.Scene(self._engines[1], mine, list(dict.fromkeys(each.endpoint for each in mine)), [])
         shown = check.but(summary=told["says"], outcome="passed", raw="passed")
         steps = scene.reproduction(shown)
-        root = user_path(spec.artifacts) if spec.artifacts else Path(".pinproof")
+        root = user_path(spec.artifacts) if spec.artifacts else Path(DEFAULT_ARTIFACTS)
         folder = (
             root / artifacts.folder_name(str(self._engines[1].pin)) / artifacts.folder_name(f"{check.id} against OLD")
         )

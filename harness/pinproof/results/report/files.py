@@ -1,10 +1,12 @@
 """Writes a verdict in the formats that were asked for."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from html import escape
+from pathlib import Path
 
-from pinproof.config.spec import ReportFiles, Spec
-from pinproof.errors import HOLDS
+from pinproof.config.spec import DEFAULT_ARTIFACTS, ReportFiles, Spec
+from pinproof.errors import HOLDS, PinproofError
 from pinproof.results.records import Json, header
 from pinproof.results.report import html, junit, markdown
 from pinproof.results.report.documents import to_json
@@ -29,6 +31,9 @@ def publish(text: str, report: Verdict | Json, files: ReportFiles) -> None:
 def concluded(verdict: Verdict, spec: Spec) -> Verdict:
     """Leaves what the user's next step needs: a script for each finding, and the run for `pinproof accept`."""
     remember(verdict := with_scripts(verdict, spec.artifacts), spec.known_file)
+    if not spec.artifacts and Path(DEFAULT_ARTIFACTS).is_dir():
+        with suppress(PinproofError):
+            publish_text(Path(DEFAULT_ARTIFACTS, ".gitignore"), "*\n")
     return verdict
 
 

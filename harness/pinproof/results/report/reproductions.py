@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pinproof.config.spec import DEFAULT_ARTIFACTS
 from pinproof.errors import PinproofError
 from pinproof.results.findings import Finding, findings_of
 from pinproof.results.report.script import script
@@ -16,7 +17,7 @@ from pinproof.system.outlet import publish_text
 
 def with_scripts(verdict: Verdict, artifacts: str | None) -> Verdict:
     """Writes them for the findings that block."""
-    folder, written = user_path(artifacts) if artifacts else Path(".pinproof"), {}
+    folder, written = user_path(artifacts) if artifacts else Path(DEFAULT_ARTIFACTS), {}
     for finding in findings_of(verdict):
         if finding.blocks and (body := _body(finding, verdict, folder)):
             with suppress(PinproofError, OSError):  # a folder that cannot be written must not cost the verdict

@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 
 from pinproof.builds.devices import LAVAPIPE
+from pinproof.config.spec import YOUR_LINE
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED
 from pinproof.results.findings import NEWS, Finding, by_cause, findings_of
 from pinproof.results.records import OUTCOMES, CheckResult, Report
 from pinproof.results.verdict import Ruling, Standing, Verdict
-from pinproof.system.text import plural
+from pinproof.system.text import headline, plural
 
 CHECK_WORDS = {HOLDS: "HOLDS", FAILED: "FAILED", UNVERIFIED: "NOT VERIFIED"}
 _DIFF_WORDS = {HOLDS: "SAFE", FAILED: "REGRESSED", UNVERIFIED: "NOT VERIFIED"}
@@ -19,7 +20,7 @@ _MOST_ERRORS, _LINES_OF_AN_ERROR = 3, 4
 class Summary:
     headline: str
     findings: list[Finding]  # that block
-    unverified: list[str]  # why less was verified than was asked
+    unverified: list[str]  # why less was verified than was asked, if that is the verdict
     rest: str  # counts of all that does not block
     notes: dict[str, list[str]]  # by their label
     next_step: str
@@ -45,27 +46,33 @@ def verdict_line(verdict: Verdict) -> str:
 def summary_of(verdict: Verdict) -> Summary:
     findings = findings_of(verdict)
     blocking = [each for each in findings if each.blocks]
+    unverified = _unverified(verdict)
     notes = {
+        "Not verified": [headline(each) for each in unverified if verdict.status == FAILED],
         "Accepted": _accepted(verdict),
-        "Read from": verdict.new.settings.sources,
+        "Found": verdict.new.settings.sources,
         "Warning": _warnings(verdict),
         "Not covered": [*verdict.not_covered, *_limits(verdict.new)],
     }
     return Summary(
         headline=verdict_line(verdict),
         findings=blocking,
-        unverified=[*verdict.reasons, *_errors(verdict)],
+        unverified=unverified if verdict.status != FAILED else [],
         rest=_rest(verdict, findings),
         notes={label: lines for label, lines in notes.items() if lines},
         next_step=_next_step(verdict, blocking),
     )
 
 
-def _errors(verdict: Verdict) -> list[str]:
+def _unverified(verdict: Verdict) -> list[str]:
     errors = [each.unjudged for each in verdict.that(Standing.UNJUDGED) if each.unjudged.check.outcome == "error"]
+    reasons = list(verdict.reasons)
+    if verdict.that(Standing.REFUSED):  # its finding has the cause
+        errors = [each for each in errors if not each.check.is_yours]
+        reasons = [each for each in reasons if YOUR_LINE not in each]
     said = dict.fromkeys(group[0].check.said for group in by_cause(errors))
-    fresh = [text for text in said if text not in verdict.reasons][:_MOST_ERRORS]
-    return ["\n".join(text.strip().splitlines()[:_LINES_OF_AN_ERROR]) for text in fresh]
+    fresh = [text for text in said if text not in reasons][:_MOST_ERRORS]
+    return [*reasons, *("\n".join(text.strip().splitlines()[:_LINES_OF_AN_ERROR]) for text in fresh)]
 
 
 def _accepted(verdict: Verdict) -> list[str]:

@@ -54,7 +54,8 @@ def _section_text(section: Section) -> str:
 
 
 def _wrapped(text: str, most: int) -> list[str]:
-    return textwrap.wrap(text, _WIDTH, initial_indent=_MARGIN, subsequent_indent=_MARGIN, max_lines=most)
+    lines = textwrap.wrap(text, _WIDTH - len(_MARGIN), max_lines=most, break_on_hyphens=False)
+    return [_MARGIN + line for line in lines]
 
 
 def _finding_lines(finding: Finding, script: str, room: int) -> list[str]:
