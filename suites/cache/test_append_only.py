@@ -15,7 +15,7 @@ GOLDEN_OPENINGS = {"attention": "Log 53. ", "hybrid": "Log 123. ", "sliding": "L
 @pytest.mark.models("attention", "hybrid", "sliding")
 @given(3, turns=st.lists(prose(2, 8), min_size=3, max_size=5))
 def test_cache_n_grows(engine, model, fresh_text, evidence, turns):
-    """When each prompt is the last one, its reply and more, `cache_n` covers all that the server has seen."""
+    """When a prompt extends the last prompt and its reply, `cache_n` covers all that the server has already seen."""
     server = engine.server(model)
     prompt, seen, trace = server.tokenize(fresh_text(), start=True), 0, []
     for turn in turns:
@@ -36,7 +36,7 @@ def test_cache_n_grows(engine, model, fresh_text, evidence, turns):
 @pytest.mark.models("attention")
 @given(3, lines=st.lists(prose(2, 8), min_size=3, max_size=5))
 def test_closing_cue_costs_only_itself(engine, model, fresh_text, lines):
-    """When text prompts grow before a fixed closing cue, `cache_n` is their common token prefix."""
+    """When prompts grow before a fixed ending, `cache_n` is the number of leading tokens that they share."""
     server, start = engine.server(model), fresh_text()
     prompts = [start + "\n".join(lines[: count + 1]) + "\n=> Next:" for count in range(len(lines))]
     replies = [server.complete(prompt, 4) for prompt in prompts]
@@ -64,7 +64,7 @@ def test_cache_prompt_false_reuses_nothing(engine, model, fresh_text):
 @pytest.mark.needs("launch")
 @pytest.mark.models("attention")
 def test_cache_is_on_by_default(engine, model, fresh_text):
-    """A request that says nothing of `cache_prompt`, as most clients' do, reuses the cache."""
+    """A request that does not set `cache_prompt` reuses the cache."""
     server = engine.server(model)
     prompt = server.tokenize(fresh_text() + "The harbour was quiet", start=True)
     request = server.request(prompt + server.complete(prompt, 1).tokens + server.tokenize(" that morning"), 1)
@@ -78,7 +78,7 @@ def test_cache_is_on_by_default(engine, model, fresh_text):
 @pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["attention", "hybrid", "sliding"])
 def test_golden_conversation(engine, probe, golden):
-    """A stored conversation gives the stored tokens, margins and cache counts."""
+    """A fixed conversation gives the tokens, logprob margins and cache counts that pinproof has stored."""
     server, trace = engine.server(probe), []
     prompt = server.tokenize(GOLDEN_OPENINGS[probe], start=True)
     for index, turn in enumerate(GOLDEN_TURNS):

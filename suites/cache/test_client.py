@@ -20,7 +20,7 @@ def shared_tokens(server, *requests):
 @pytest.mark.models("scripted")
 @given(2, results=st.lists(prose(1, 6), min_size=3, max_size=4))
 def test_cache_n_grows_with_the_trace(llmos, engine, model, fresh_text, results):
-    """At each step the client reports a larger `cache_n`, which covers all that the last prompt shares with it."""
+    """At each step the LLMOS client reports a larger `cache_n`, which covers all that is unchanged in its prompt."""
     server = engine.server(model)
     rig, pcb, steps = llmos(server, num_predict=8, max_retries=0), Pcb(fresh_text()), []
     for result in results:
@@ -42,7 +42,7 @@ def test_cache_n_grows_with_the_trace(llmos, engine, model, fresh_text, results)
 
 
 def test_meta_reaches_the_caller(llmos, server):
-    """`last_meta` has every figure of the step, with the server's own values."""
+    """The LLMOS client's `last_meta` has every figure of the step, with the server's own values."""
     step = llmos(server, num_predict=4).step(Pcb("count the nets"))
 
     assert not (missing := [key for key in META if key not in step.meta]), f"last_meta lacks {', '.join(missing)}"
@@ -52,7 +52,7 @@ def test_meta_reaches_the_caller(llmos, server):
 
 
 def test_retry_keeps_the_cache(llmos, scripted_server):
-    """A correction comes after the prompt, so that a retry evaluates only the correction."""
+    """When the LLMOS client retries, it appends its correction, so the server evaluates only that correction."""
     step = llmos(scripted_server).step(Pcb(want("prose")))
     if len(step.requests) < 2:
         raise Unsupported("the client needed no retry")
@@ -62,7 +62,7 @@ def test_retry_keeps_the_cache(llmos, scripted_server):
 
 
 def test_cache_prompt_false_is_passed_on(llmos, server):
-    """A client made with `cache_prompt=False` reuses nothing."""
+    """An LLMOS client that is made with `cache_prompt=False` reuses nothing from the cache."""
     pcb, options = Pcb("count the nets"), {"num_predict": 4, "max_retries": 0}
     engaged(llmos(server, **options).step(pcb).replies[0], "the server did not answer")
 

@@ -105,7 +105,7 @@ class Conversations(ServerMachine):
 
 @pytest.mark.models("attention", "hybrid", "sliding")
 def test_any_history_ends_in_the_cold_answer(engine, model, fresh_text):
-    """After appends, edits, branches, cancelled streams, restored slots and failed requests, answers are cold ones."""
+    """After any edits, cancelled streams, restored slots and failed requests, answers are the same as with no cache."""
     server = engine.server(model)
 
     run_machine(lambda: Conversations(server, fresh_text()), examples=3, steps=8)
@@ -113,7 +113,7 @@ def test_any_history_ends_in_the_cold_answer(engine, model, fresh_text):
 
 @pytest.mark.models("attention")
 def test_options_end_with_their_request(engine, model):
-    """One request's sampling options, grammar and stop words never reach the next."""
+    """One request's sampling options, grammar and stop words never affect the next request."""
     server, prompt = engine.server(model), "The harbour was quiet, the harbour was"
     before = server.cold(prompt, 8)
     for options in INTRUSIVE_OPTIONS:
@@ -125,7 +125,7 @@ def test_options_end_with_their_request(engine, model):
 @pytest.mark.models("attention", thorough=("hybrid", "sliding"))
 @given(2, texts=st.lists(prose(4, 12), min_size=6, max_size=6))
 def test_concurrent_clients_keep_their_own_state(engine, model, fresh_text, texts):
-    """Six clients on four slots each get the cold answer to their own conversation."""
+    """Six clients on four slots each get the same answer as they would with no cache."""
     server = engine.server_like(model, slots=4, context=512)
 
     def converse(prompt):

@@ -13,14 +13,14 @@ TEXTS = [
 @pytest.mark.companion
 @pytest.mark.models()
 def test_noise_is_what_the_precision_explains(engine, model):
-    """Tokens decoded one by one and in a batch get the same logprobs, but for the rounding of the model's precision."""
+    """Tokens get the same logprobs one by one as in a batch, apart from the rounding of the model's precision."""
     assert_noise_is_explained(engine.noise())
 
 
 @pytest.mark.needs("token-ids")
 @pytest.mark.models()
 def test_model_computes_the_same(engine, model, evidence):
-    """A prompt gives the same logprobs twice; and in `diff`, those that it gives on the old build."""
+    """A prompt gives the same logprobs each time, and in a diff it gives those of the old build."""
     server = engine.server(model)
     prompts = [server.tokenize(text, start=True) for text in TEXTS]
     prompts = [prompt[:length] for prompt in prompts for length in (len(prompt) // 2, len(prompt))]

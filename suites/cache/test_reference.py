@@ -46,27 +46,27 @@ def test_warm_answer_is_the_reference(engine, setup, first, second):
 
 @given(8, cached=st.sampled_from([15, 16, 17, 31, 32, 33]), added=st.sampled_from([1, 15, 16, 17, 32, 33, 65]))
 def test_batch_boundaries_change_nothing(engine, cached, added):
-    """A prompt may be cached up to, and go on past, any batch or micro-batch boundary."""
+    """A prompt gives the right logprobs wherever its cached part ends, even at a batch or micro-batch boundary."""
     server = engine.server("attention-f16", **SMALL)
 
     assert_resumes_as_the_reference(server, filler(server, cached + added), cached, max_tokens=3)
 
 
 def test_end_of_the_context_changes_nothing(engine):
-    """The last positions of the context give the reference's answer."""
+    """At the last positions of the context, the server gives the answer that numpy computes from the same weights."""
     server = engine.server("attention-f16", **SMALL)
 
     assert_resumes_as_the_reference(server, filler(server, server.context_size - 8), server.context_size - 40)
 
 
 def test_long_prompt_is_the_reference(probe_server):
-    """So does a prompt of several default micro-batches."""
+    """A prompt that spans several micro-batches gives the answer that numpy computes from the same weights."""
     assert_resumes_as_the_reference(probe_server, filler(probe_server, 1100), cached=1030, max_tokens=3)
 
 
 @pytest.mark.slow
 def test_trace_of_114596_tokens(engine, evidence):
-    """A trace as long as the longest seen in production keeps its cache, and ends in the reference's answer."""
+    """A conversation of 114,596 tokens keeps its cache, and ends in the answer that numpy computes."""
     server = engine.server("long", context=115_200)
     whole, before = filler(server, 114_596), 0
     for length in (392, 36_907, 67_332, 114_500, 114_596):

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.needs("probe", "launch")
 
 
 def test_prompt_that_ends_inside_a_character(engine):
-    """The model may write the last byte of a character that the prompt began."""
+    """The model can write the last byte of a character that the prompt began."""
     server, last_byte = engine.server("attention"), {"logit_bias": [[172, 1000]], "n_probs": 0}
     assert server.complete([72, 105, 226, 130, 172], 1).text, "the whole character gets no answer"
 
@@ -23,7 +23,7 @@ def test_prompt_that_ends_inside_a_character(engine):
     ids=["limit", "end", "stray"],
 )
 def test_reply_with_a_broken_character(engine, text, limit):
-    """A character that the limit cuts, or that the model leaves broken, does not cost the text before it."""
+    """A reply keeps its text even if its last character is cut by the token limit or left broken by the model."""
     chat = Chat(engine, ours("json-calls"))
     assert (whole := chat.ask(chat.wanting("Pay € 5")).turn.content) == "Pay € 5", f"the whole text is {whole!r}"
     body = chat.wanting(text, max_tokens=limit)

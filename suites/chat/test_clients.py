@@ -45,7 +45,7 @@ def send(chat, way, create, stream, final, **request):
 
 @WAYS
 def test_chat_completions(chat, way):
-    """The openai client gets a thought, content and a call, and its reply to the call reaches the model."""
+    """The openai client gets a thought, content and a tool call, and the tool's result reaches the model."""
     with openai_client(chat.server.endpoint) as client:
         route, tools = client.chat.completions, [{"type": "function", "function": FUNCTION | {"strict": True}}]
         ways = chat, way, route.create, route.stream, "get_final_completion"
@@ -61,7 +61,7 @@ def test_chat_completions(chat, way):
 
 
 def test_typed_content(chat):
-    """`parse` turns the reply into the caller's own class, although the model wants a value that it does not allow."""
+    """The openai client's `parse` gets a reply that fits the caller's class, even if the model wants another value."""
     from typing import Literal
 
     import pydantic
@@ -80,7 +80,7 @@ def test_typed_content(chat):
 
 @WAYS
 def test_responses(chat, way):
-    """The same on /v1/responses."""
+    """On /v1/responses, the openai client gets a thought, content and a tool call, and the result reaches the model."""
     with openai_client(chat.server.endpoint) as client:
         route, tools = client.responses, [{"type": "function", **FUNCTION}]
         ways = chat, way, route.create, route.stream, "get_final_response"
@@ -100,7 +100,7 @@ def test_responses(chat, way):
 @WAYS
 @pytest.mark.parametrize("thought", ["", "Look it up."], ids=["call", "thought"])
 def test_messages(chat, thought, way):
-    """The same with the anthropic client on /v1/messages."""
+    """On /v1/messages, the anthropic client gets a thought, content and a tool call, and can send the result back."""
     turn = Turn(CASE.turn.content, thought, CASE.turn.calls)
     tools = [{"name": TIDE.name, "description": FUNCTION["description"], "input_schema": TIDE.parameters}]
     with anthropic_client(chat.server.endpoint) as client:
@@ -135,7 +135,7 @@ OPTIONAL = {
 @pytest.mark.disruptive
 @pytest.mark.parametrize("route", OPTIONAL, ids=lambda route: route.replace("/", "_"))
 def test_null_is_taken_for_an_optional_field(chat, route):
-    """Clients send `null` for a field that was not set, and the reply is the same as without it."""
+    """A request with `null` in an optional field gets the same reply as one without that field."""
     messages = chat.wanting("Noon")["messages"]
     body = {"input": messages} if route == "responses" else {"messages": messages, "max_tokens": 20}
 

@@ -36,7 +36,7 @@ def gap(one, other):
 
 
 def test_image_reaches_the_model(seeing):
-    """The same image gives the same prediction, and another image another."""
+    """The same image gives the same prediction, and a different image gives a different one."""
     first, again, other = (look(seeing, image, cache=False)[0] for image in (1, 1, 2))
 
     expect(
@@ -50,7 +50,7 @@ def test_image_reaches_the_model(seeing):
 
 
 def test_cache_does_not_take_one_image_for_another(seeing):
-    """The cache keeps an image that comes again, and drops it for another of the same size."""
+    """The cache reuses an image that is sent again, but never for a different image of the same size."""
     (cold, _), (first, whole) = (look(seeing, image, cache=False) for image in (2, 1))
     assert gap(cold, first) > 2 * seeing.tolerance, "two images give the same prediction"
     assert (evaluated := look(seeing, 1, cache=True)[1]) < whole / 2, (

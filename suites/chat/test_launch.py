@@ -22,7 +22,7 @@ CONSTRAINTS = {
 @pytest.mark.parametrize("route", ["completion", "chat"])
 @pytest.mark.parametrize("flag", CONSTRAINTS)
 def test_constraint_at_launch(engine, flag, route):
-    """A grammar or a schema on the launch line holds for a request that has none of its own."""
+    """A grammar or a schema on the launch line applies to a request that has none of its own."""
     value, wish, allowed = CONSTRAINTS[flag]
     template = ours("json-calls")
     plain = Chat(engine, template)
@@ -76,7 +76,7 @@ def flags_of(fields):
 
 @pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: next(iter(setting)))
 def test_sampler_setting_at_launch(engine, setting):
-    """On /completion and in a chat, the flag gives the text that the field gives."""
+    """A sampler flag on the launch line gives the same text as its request field, on /completion and in a chat."""
     plain = engine.server("attention", flags=CHATML)
     flagged = engine.server("attention", flags=(*CHATML, *flags_of(BASE | setting)))
 

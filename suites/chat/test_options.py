@@ -53,7 +53,7 @@ def test_tool_choice_none(chat):
 
 
 def test_tool_choice_required(chat):
-    """With `tool_choice: required` a model that wants to answer and stop must call."""
+    """With `tool_choice: required`, the reply has a tool call even if the model wants to answer and stop."""
     with chat.judging():
         chat.require_calls()
         call, tools = chat.script(calling({"port": "Oban"})), [Tool(TIDE.name, PORTS)]
@@ -89,7 +89,7 @@ def test_tool_choice_by_name(engine):
 
 @pytest.mark.parametrize("source", ["no-tools", "chatml"])
 def test_required_call_on_a_template_with_no_tools(engine, source):
-    """Where the template knows no tools, `tool_choice: required` gets a call of a tool in the prompt, or a refusal."""
+    """If the template has no tools, `tool_choice: required` is refused or calls a tool that the prompt names."""
     chat = Chat(engine, ours("no-tools"), ("--chat-template", "chatml") if source == "chatml" else ())
     chat.round_trip(CASES["answer"])
     wanted = json.dumps({"tool_call": {"name": TIDE.name, "arguments": {"port": "Oban"}}})
@@ -106,7 +106,7 @@ def test_required_call_on_a_template_with_no_tools(engine, source):
 
 
 def test_parallel_calls_off(chat):
-    """With `parallel_tool_calls: false` a model that writes two calls gets one through."""
+    """With `parallel_tool_calls: false`, only one tool call comes back even if the model wants to write two."""
     with chat.judging():
         chat.require_calls()
         case = CASES["two_calls"]
@@ -122,7 +122,7 @@ def test_parallel_calls_off(chat):
 
 @pytest.mark.parametrize("wish", ["value", "tool"])
 def test_model_cannot_break_the_tools_schema(chat, wish):
-    """A model that wants a value outside the schema, or a tool that was not offered, cannot have it."""
+    """A model cannot give a tool an argument that breaks its schema, or call a tool that was not offered."""
     with chat.judging():
         chat.require_calls()
         wanted = calling({"port": "Oban"}, name="tide_tablx") if wish == "tool" else calling({"port": "Obax"})
@@ -141,7 +141,7 @@ def spellings(text):
 
 
 def test_response_format_holds(chat):
-    """Under a `json_schema`, a model that wants a value outside it gives one inside, streamed or not."""
+    """A reply fits the `json_schema` in `response_format`, streamed or not, even if the model wants another value."""
     with chat.judging():
         for text in spellings('{"port": "Obax"}'):
             body = chat.playing(chat.script(Case(Turn(text))), response_format=FORMAT)
@@ -155,7 +155,7 @@ def test_response_format_holds(chat):
 
 
 def test_json_written_at_once_is_content(chat):
-    """Under `json_object`, JSON that the model writes with no thought before it is the content."""
+    """Under `json_object`, JSON that the model writes with no thought before it comes back as the content."""
     with chat.judging():
         chat.script(CASES["answer"])
         for text in spellings(wanted := '{"n": 7}'):
@@ -176,7 +176,7 @@ def test_json_written_at_once_is_content(chat):
 
 
 def test_prefill_beside_response_format(chat):
-    """A request that is served with a prefill, and with a `response_format`, is served with both."""
+    """A server that accepts a prefill and a `response_format` separately also accepts them together."""
     with chat.judging():
         messages = [user(SLOT), {"role": "assistant", "content": '{"port":'}]
         options = {"max_tokens": 24, "chat_template_kwargs": {"enable_thinking": False}}

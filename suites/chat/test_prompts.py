@@ -31,13 +31,13 @@ _KEEPS_THOUGHTS = "supports_preserve_reasoning"
 
 
 def test_server_starts(chat):
-    """The server starts with the template, and its model writes."""
+    """The server starts with the chat template, and generates text."""
     with chat.judging(basic=True):
         chat.assert_model_writes()
 
 
 def test_server_starts_with_upstream_template_that_takes_no_plain_text(engine):
-    """A template may refuse the sample conversations that the server tries on it, as TranslateGemma's does."""
+    """The server starts with a template that refuses its sample conversations, as TranslateGemma's does."""
     Chat(engine, upstream("google-translategemma-4b-it")).assert_model_writes()
 
 
@@ -69,7 +69,7 @@ def test_prompt_is_the_templates(chat, name):
 
 
 def test_agent_loop_reuses_the_cache(chat, fresh_text):
-    """As calls and results are appended, what the template leaves in place is not evaluated again."""
+    """As tool calls and results are appended to a chat, the unchanged start of the prompt is not evaluated again."""
     history, last = [user(fresh_text() + "When is high tide?")], None
     with chat.judging():
         chat.assert_model_writes()

@@ -25,7 +25,7 @@ def thinking(engine, template):
 @THINKERS
 @pytest.mark.parametrize("way", ["flag", "field"])
 def test_reasoning_format_none(engine, template, way):
-    """Under the format `none` the thought stays in the content."""
+    """With the reasoning format `none`, the model's thought stays in the content."""
     text = thinking(engine, template)
     chat = Chat(engine, template, ("--reasoning-format", "none") if way == "flag" else ())
     body = chat.wanting(text, **({"reasoning_format": "none"} if way == "field" else {}))
@@ -47,7 +47,7 @@ def test_reasoning_format_none(engine, template, way):
     ids=lambda flags: flags[0][2:],
 )
 def test_thinking_is_switched_off(engine, template, flags):
-    """The prompt closes the thought, or else the model is kept from thinking."""
+    """With thinking switched off, the prompt closes the thought or the server keeps the model from thinking."""
     text, chat = thinking(engine, template), Chat(engine, template, flags)
 
     if not chat.prompt({"messages": [user("When?")]}).rstrip().endswith("</think>"):
@@ -60,7 +60,7 @@ def test_thinking_is_switched_off(engine, template, flags):
 @THINKERS
 @pytest.mark.parametrize("way", ["flag", "field"])
 def test_reasoning_budget_cuts_the_thought(engine, template, way):
-    """A budget of 8 tokens ends the thought after about as many."""
+    """A reasoning budget of 8 tokens ends the thought after about 8 tokens."""
     text = thinking(engine, template)
     chat = Chat(engine, template, ("--reasoning-budget", "8") if way == "flag" else ())
 

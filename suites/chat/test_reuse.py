@@ -16,7 +16,7 @@ def letters(count, seed):
 
 
 def test_cache_reuse_keeps_what_follows_a_cut(engine, fresh_text):
-    """With `--cache-reuse`, text after a dropped message is moved, not evaluated again, and the answer is the cold one.
+    """With `--cache-reuse`, the text after a dropped message is not evaluated again, and the answer is unchanged.
 
     The probe has one layer, so what it caches for a token does not depend on the dropped text.
     """
@@ -32,7 +32,7 @@ def test_cache_reuse_keeps_what_follows_a_cut(engine, fresh_text):
 
 
 def test_regeneration_on_a_sliding_window(engine, fresh_text):
-    """After a reply longer than the window, the same prompt is not evaluated afresh, and gets the same answer."""
+    """After a reply longer than the sliding window, the same prompt reuses the cache and gets the same answer."""
     server = engine.server("sliding", flags=("-ub", "64"))
     prompt = letters(1381, fresh_text())
     first = server.complete(prompt, 300, ignore_eos=True)

@@ -30,7 +30,7 @@ RARER = ("no_arguments", "literals", "lines", "empty_string", "optional_left_out
 @pytest.mark.round_trip
 @pytest.mark.parametrize("case", [pytest.param(name, marks=[pytest.mark.thorough] * (name in RARER)) for name in CASES])
 def test_turn_comes_back(chat, case):
-    """What the model wrote comes back as that content, thought and calls, and a stream adds up to the same."""
+    """The content, thought and tool calls that the model wrote come back unchanged, streamed or not."""
     # In a user's template, calls that do not work excuse nothing that has none.
     stands_alone = chat.template.origin == "yours" and not CASES[case].turn.calls
     with chat.judging(basic=stands_alone or case in ("answer", "call")):
@@ -38,7 +38,7 @@ def test_turn_comes_back(chat, case):
 
 
 def test_tags_in_an_argument(chat):
-    """A string may hold the dialect's own tags, wherever a reader could still tell where it ends."""
+    """A tool argument may contain the template's own tags, as long as its end is still unambiguous."""
     with chat.judging():
         if not (tags := chat.template.dialect.call_tags):
             raise Underivable("the template writes a call with no tag that a string could hold")
@@ -46,7 +46,7 @@ def test_tags_in_an_argument(chat):
 
 
 def test_any_turn_comes_back(own_chat):
-    """So does any call of any tool, beside any content and thought."""
+    """Any call of any tool comes back as the model wrote it, beside any content and thought."""
 
     @given(8, case=strategies.cases(tags=["<think>", "<tool>"]))
     def search(case):
@@ -97,14 +97,14 @@ def cut_at(chat, body, limits):
 
 
 def test_stream_adds_up_at_a_token_limit(chat):
-    """Cut early, midway or inside the arguments, a stream adds up to the plain reply, which says that it was cut."""
+    """When the token limit cuts a chat reply, the reply says so, and its stream adds up to the unstreamed reply."""
     with chat.judging():
         body, whole = richest(chat)
         cut_at(chat, body, sorted({max(whole.generated * share // 8, 1) for share in (1, 4, 7)}))
 
 
 def test_stream_adds_up_at_many_token_limits(own_chat):
-    """So it does at limits all through a thought and a call."""
+    """Wherever the token limit cuts a thought or a tool call, the stream adds up to the unstreamed reply."""
     with own_chat.judging():
         body, whole = richest(own_chat)
         # Last to first: every build fails the first cut of a thought, which would hide a fault at any other.
@@ -112,7 +112,7 @@ def test_stream_adds_up_at_many_token_limits(own_chat):
 
 
 def test_stream_adds_up_at_a_stop_word(chat):
-    """A stop word is left out of the reply with all after it, and the start of one that never completes is not."""
+    """A chat reply ends before its stop word, streamed or not, and keeps text that only begins like a stop word."""
     with chat.judging():
         script = chat.script(Case(Turn("High tide at noon, low at dusk")))
         body = chat.playing(script, stop=["tide table", "noon, l"])

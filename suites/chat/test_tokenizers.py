@@ -29,7 +29,7 @@ def there_and_back(server, text):
 @pytest.mark.needs("probe", "launch")
 @pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.thorough) for name in OTHERS.split())])
 def test_upstream_vocabulary(engine, name):
-    """Upstream's test strings get the ids that the model's own tokenizer gives them."""
+    """llama.cpp's own test strings get the token ids that the model's original tokenizer gives them."""
     model = tokenizer_probe(upstream_file(f"ggml-vocab-{name}.gguf"))
     texts, ids = (upstream_file(f"ggml-vocab-{name}.gguf.{end}").read_bytes().decode() for end in ("inp", "out"))
     cases = list(zip(texts.removesuffix(BETWEEN).split(BETWEEN), ids.splitlines(), strict=True))
@@ -53,7 +53,7 @@ def test_upstream_vocabulary(engine, name):
 
 @given(12, pieces=st.lists(st.sampled_from(PIECES), min_size=1, max_size=12))
 def test_text_comes_back_from_its_tokens(server, pieces):
-    """The vocabulary of the model under test loses nothing."""
+    """Text comes back unchanged when the model's vocabulary tokenizes and then detokenizes it."""
     plain = there_and_back(server, "High Tide")
     assert plain, "plain text comes back empty"
     if plain != "High Tide":

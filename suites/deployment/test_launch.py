@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.option("server_args"), pytest.mark.needs("launch")]
 
 @pytest.mark.companion
 def test_line_starts(deployment):
-    """The server starts under your launch line, answers a request, and wants its API key if it has one."""
+    """The server starts under your launch line, answers a request, and requires its API key if it has one."""
     server = deployment.started()
 
     deployment.require_answer(server)
@@ -19,7 +19,7 @@ def test_line_starts(deployment):
 @pytest.mark.companion
 @pytest.mark.exercises("the answers under your launch line")
 def test_line_gives_its_answers(deployment, evidence):
-    """Your line's model answers, with its adapters, projector and pooling; in `diff`, as it does on the old build."""
+    """Your model answers under your launch line, and in a diff it gives the same answers as on the old build."""
     found = deployment.answers()
 
     engaged(any(found.logprobs) or found.vectors, "no reply came with logprobs")
@@ -27,7 +27,7 @@ def test_line_gives_its_answers(deployment, evidence):
 
 
 def test_line_keeps_its_meaning(deployment, evidence):
-    """The context, slots, sampler defaults and chat prompt that the line comes to; `diff` holds NEW's to OLD's."""
+    """Your launch line sets what it says, and in a diff keeps its context, slots, sampler defaults and chat prompt."""
     deployment.require_answer(deployment.server)
     evidence["meaning"] = meaning = deployment.meaning()
 
@@ -39,5 +39,5 @@ def test_line_keeps_its_meaning(deployment, evidence):
 
 @pytest.mark.needs("line-generates")
 def test_noise_is_what_the_precision_explains(deployment):
-    """Under your line, tokens decoded one by one and in a batch get the same logprobs, but for rounding."""
+    """Under your launch line, tokens get the same logprobs one by one as in a batch, apart from rounding."""
     assert_noise_is_explained(deployment.noise())

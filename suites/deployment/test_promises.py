@@ -38,7 +38,7 @@ def server(deployment):
 
 
 def test_grammar_keeps_a_result_from_being_empty(server, grammars):
-    """With a logit bias toward the empty string, RETURN still gets a result."""
+    """Under your launch line, a grammar that forbids an empty string holds against a logit bias toward one."""
     opening = '{"op":"RETURN","args":{"result":'
     bias = [[server.tokenize(f"\n{mark}")[-1], strength] for mark, strength in (('"', 200), ("}", 100))]
     control = server.complete(opening, 2, logit_bias=bias, grammar='root ::= "\\"" [^x]*', n_probs=0)
@@ -53,7 +53,7 @@ def test_grammar_keeps_a_result_from_being_empty(server, grammars):
 
 @pytest.mark.needs("line-caches")
 def test_cache_n_grows(deployment, server, fresh_text, evidence):
-    """On an append-only trace only the new tokens are evaluated, and the answer is the cold one."""
+    """Under your launch line, a growing prompt has only its new tokens evaluated, and the cache changes no answer."""
     prompt, trace = server.tokenize(fresh_text() + STORY, start=True), []
     for turn in ("", " Was it luck?", " Nobody knew."):
         prompt = prompt + server.tokenize(turn)
@@ -70,7 +70,7 @@ def test_cache_n_grows(deployment, server, fresh_text, evidence):
 
 @pytest.mark.needs("line-speculates")
 def test_speculation_is_greedy(deployment, server):
-    """Your speculation gives the tokens that the same line gives without it."""
+    """Your launch line gives the same tokens with its speculative decoding as without it."""
     prompts = []
     for text in (STORY, "1, 2, 3, 4, 6, 1, 2, 3,", "def total(prices):"):
         start = server.tokenize(text, start=True)  # with the model's own continuation, so that there is one to draft
@@ -87,7 +87,7 @@ def test_speculation_is_greedy(deployment, server):
 
 @pytest.mark.needs("line-caches")
 def test_question_sees_the_state_alone(deployment, server, fresh_text):
-    """After another question about the same state, a question gets the answer of a cold start."""
+    """Under your launch line, an earlier question about the same text does not change the answer to the next one."""
     state = server.tokenize(fresh_text() + STORY * 2, start=True)
     prompts = [state + server.tokenize(f"\n{question}") for question in ("Is it late?", "Who left?", "How many nets?")]
 
@@ -99,7 +99,7 @@ def test_question_sees_the_state_alone(deployment, server, fresh_text):
 
 
 def test_slots_keep_their_own_state(deployment, server, fresh_text):
-    """With one client more than there are slots, each gets the cold answer to its own conversation."""
+    """Under your launch line, clients get their own answers even when there are more clients than slots."""
 
     def converse(opening):
         first = server.tokenize(opening, start=True)
@@ -131,7 +131,7 @@ def test_prompt_over_the_context_is_never_cut_silently(server):
 
 
 def test_killed_server_ends_the_process(deployment, llmos):
-    """The server, killed while the LLMOS client waits for it, gives the terminating RETURN."""
+    """If the server is killed while the LLMOS client waits for it, the client returns a device error."""
     server, goal = deployment.private_server(), Pcb("count the nets")
     with as_control():
         server.complete(STORY, 2)

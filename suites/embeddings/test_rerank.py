@@ -33,12 +33,12 @@ def assert_scores(results, count):
 
 @pytest.mark.parametrize("slots", [1, 4])
 def test_scores(engine, slots):
-    """Each document gets the reference's score."""
+    """Reranking gives each document the score that numpy computes from the same weights."""
     assert_scores(rank(engine, slots), len(DOCUMENTS))
 
 
 def test_best_come_first(engine):
-    """`top_n` gives the best documents, best first."""
+    """A rerank request with `top_n` returns the best documents, with the best one first."""
     best = sorted(range(len(DOCUMENTS)), key=lambda index: -embedder("encoder").score(QUERY, DOCUMENTS[index]))
 
     results = rank(engine, top_n=3)

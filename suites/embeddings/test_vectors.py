@@ -45,7 +45,7 @@ def expected(kind, pooling, text):
 @pytest.mark.parametrize("pooling", ["mean", "cls", "last"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_pooling(engine, kind, pooling):
-    """Each pooling gives the reference's vector at unit length, also for a text that was embedded before."""
+    """Each kind of pooling gives the unit vector that numpy computes, even for a text that was embedded before."""
     server = serve(engine, kind, pooling)
 
     for text in TEXTS[:4]:
@@ -54,7 +54,7 @@ def test_pooling(engine, kind, pooling):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_pooling(engine, kind):
-    """`--pooling none` gives the state of each token, not normalised."""
+    """`--pooling none` gives one vector for each token, and does not normalise it."""
     rows = native(serve(engine, kind, "none"), TEXT)
 
     assert_same_vector(rows, reference=embedder(kind).states(TEXT), what="the embedding of a token")
@@ -63,7 +63,7 @@ def test_no_pooling(engine, kind):
 @pytest.mark.parametrize("slots", [1, 4])
 @pytest.mark.parametrize(("kind", "pooling"), [("encoder", "mean"), ("decoder", "mean"), ("decoder", "last")])
 def test_batch_is_each_alone(engine, kind, pooling, slots):
-    """Inputs that together pass the batch limit each get their own vector, in order."""
+    """Inputs that together exceed the batch limit each get their own embedding, in order."""
     server, texts = serve(engine, kind, pooling, "-b", "64", "-ub", "64", slots=slots), TEXTS * 2
 
     for text, vector in zip(texts, embed(server, texts), strict=True):
@@ -99,7 +99,7 @@ def test_normalisation(engine):
 
 
 def test_base64(engine):
-    """`encoding_format: base64`, which the openai client asks for by default, is the vector as 32-bit floats."""
+    """With `encoding_format: base64`, the openai client's default, an embedding is sent as 32-bit floats."""
     (text,) = embed(serve(engine, "encoder", "mean"), [TEXT], encoding_format="base64")
 
     with reading(text):

@@ -47,7 +47,7 @@ def folder():
 @turns(3)
 @pytest.mark.parametrize("part", range(JINJA_PARTS))
 def test_jinja_program(engine, spec, folder, part, turn):
-    """A template that the build renders comes out as Jinja2 renders it for transformers."""
+    """If the build renders a Jinja template, the text is the same as Jinja2 renders for transformers."""
     programs, ledger = jinja.programs(spec.seed, turn), Ledger()
     share = len(programs) // JINJA_PARTS + 1
 
@@ -59,7 +59,7 @@ def test_jinja_program(engine, spec, folder, part, turn):
 @turns(8)
 @pytest.mark.parametrize("language", ["grammars", "schemas"])
 def test_constraint(engine, spec, language, turn):
-    """A model gets to write what a grammar or schema allows, and nothing else."""
+    """A model can write what a grammar or a schema allows, and nothing else."""
     ledger = Ledger()
 
     dictate_all(engine, getattr(grammars, language)(seeded(language, spec.seed, turn)), ledger)
@@ -70,7 +70,7 @@ def test_constraint(engine, spec, language, turn):
 @turns(2)
 @pytest.mark.parametrize("name", [*tokenizing.KINDS, *tokenizing.PRE_TOKENIZERS])
 def test_tokenizer(engine, spec, name, turn):
-    """Text is split as `tokenizers` splits it, and comes back from its tokens."""
+    """The server splits text as the `tokenizers` library does, and the tokens decode to the same text."""
     ledger = Ledger()
 
     tokenizing.tokenize_all(engine, name, tokenizing.texts(seeded("texts", spec.seed, turn)), ledger)
@@ -86,7 +86,7 @@ def pytest_generate_tests(metafunc):
 
 @turns(4)
 def test_conversation(engine, spec, template, turn):
-    """Under each pair of a turn and an option, what the model wrote comes back, and each constraint holds."""
+    """With any chat option, the turn that the model wrote comes back, and each constraint holds."""
     chat, ledger = Chat(engine, template), Ledger()
     with chat.judging():
         chat.require_calls()
@@ -99,7 +99,7 @@ def test_conversation(engine, spec, template, turn):
 @pytest.mark.concerns("other templates")
 @turns(5)
 def test_built_in_template(engine, spec, turn):
-    """A template that is built into the server has each message, in order."""
+    """Each chat template that is built into the server puts every message in the prompt, in order."""
     names, ledger = listed_templates(help_of(engine)), Ledger()
     texts = {"system": "Be brief.", "user": "High tide?", "assistant": "At noon."}
     messages = [{"role": role, "content": text} for role, text in (*texts.items(), ("user", "And low?"))]
@@ -120,7 +120,7 @@ def test_built_in_template(engine, spec, turn):
 @turns(6)
 @pytest.mark.parametrize("change", variants.CHANGES)
 def test_family_variant(engine, spec, change, turn):
-    """A family's model with an optional key or tensor changed is refused, or gives the same answer twice."""
+    """A model with an optional key or tensor changed is either refused or gives the same answer twice."""
     ledger = Ledger()
 
     for variant in variants.drawn(change, seeded(change, spec.seed, turn)):

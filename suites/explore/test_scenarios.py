@@ -34,14 +34,14 @@ def control(engine):
     "name", [pytest.param(each, marks=pytest.mark.concerns(*scenarios.traits(each))) for each in scenarios.NAMES]
 )
 def test_scenario(engine, spec, name, turn, evidence):
-    """The server lives, what must not matter does not, each field takes effect, and the counts add up."""
+    """In any series of requests, the server survives, answers consistently, obeys each field and counts correctly."""
     evidence["scenario"] = [name, turn]
 
     explore(engine, scenarios.drawn(spec.seed, turn)[name])
 
 
 def test_key_guards_each_route(engine):
-    """With an API key, each route that is not documented as public turns a wrong one away."""
+    """With an API key set, each route that is not documented as public refuses a wrong key."""
     server, ledger = engine.server("attention", flags=("--api-key", OWN_KEY, "--metrics"), private=True), Ledger()
     server.endpoint.api_key = OWN_KEY
     with as_control():
@@ -56,7 +56,7 @@ def test_key_guards_each_route(engine):
 
 @pytest.mark.parametrize("dialect", ["text", "chat", "responses", "messages"])
 def test_replies_fit_the_sdk_types(engine, dialect):
-    """Each reply and each event, of a turn that ends and of one that is cut, fits the official client's types."""
+    """Each reply and stream event fits the official client's types, whether the turn ends or is cut off."""
     server, ledger = engine.server("attention", flags=flat_template()), Ledger()
     path = surface().routes_that_speak(dialect)[0].partition(" ")[2]
 

@@ -47,7 +47,7 @@ def assert_failed_closed(step):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_broken_reply_ends_the_process(llmos, working, server, fault):
-    """Each way of breaking a reply gives the terminating RETURN before the deadline, and is not retried."""
+    """On any broken reply, the LLMOS client returns a device error before its deadline, and does not retry."""
     rig = working()
     rig = llmos(server, timeout=DEADLINE) if fault in WAITS else rig
     rig.fault = FAULTS[fault]
@@ -61,7 +61,7 @@ def test_broken_reply_ends_the_process(llmos, working, server, fault):
 
 @given(10, share=st.floats(0, 1, exclude_max=True))
 def test_real_reply_cut_anywhere_ends_the_process(working, share):
-    """The server's own reply, cut off after any byte, gives the terminating RETURN."""
+    """If the server's reply is cut off after any byte, the LLMOS client returns a device error."""
     rig = working()
 
     def cut(request):
@@ -75,7 +75,7 @@ def test_real_reply_cut_anywhere_ends_the_process(working, share):
 
 @given(20, body=json_values, status=st.sampled_from([200, 200, 400, 404, 429, 500]))
 def test_any_json_without_content_ends_the_process(sound_rig, body, status):
-    """JSON of any other shape, under any status, gives the terminating RETURN."""
+    """If a JSON reply has no usable content, the LLMOS client returns a device error, whatever the status."""
     sound_rig.fault = lambda request: json_response(body, status)
 
     assert_failed_closed(sound_rig.step(GOAL))
@@ -83,7 +83,7 @@ def test_any_json_without_content_ends_the_process(sound_rig, body, status):
 
 @pytest.mark.usefixtures("sound_rig")
 def test_refused_connection_ends_the_process(llmos, server):
-    """So does a port on which nothing listens."""
+    """If nothing listens on the server's port, the LLMOS client returns a device error."""
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
 
@@ -92,7 +92,7 @@ def test_refused_connection_ends_the_process(llmos, server):
 
 @pytest.mark.needs("launch")
 def test_killed_server_ends_the_process(working, engine):
-    """The real server, killed while the client waits for it, gives the terminating RETURN."""
+    """If the server is killed while the LLMOS client waits for it, the client returns a device error."""
     server = engine.server(private=True)
     rig = working(server, direct=True)
     server.endpoint.pause()  # holds the request open, however quick the model is
@@ -107,7 +107,7 @@ def test_killed_server_ends_the_process(working, engine):
 
 @pytest.mark.needs("launch")
 def test_paused_server_ends_the_process(llmos, engine):
-    """The real server, frozen with the client's request open, gives the terminating RETURN by the deadline."""
+    """If the server freezes during a request, the LLMOS client returns a device error by its deadline."""
     server = engine.server(private=True)
     engaged(server.complete("Hello", 1).generated, "the server does not answer")
     server.endpoint.pause()
@@ -116,7 +116,7 @@ def test_paused_server_ends_the_process(llmos, engine):
 
 
 def test_golden_endings(working, golden):
-    """Each fault that needs no waiting gives the stored instruction."""
+    """For each fault that shows at once, the LLMOS client returns the instruction that pinproof has stored."""
     rig, trace = working(), {}
     for name in [name for name in FAULTS if name not in WAITS]:
         rig.fault = FAULTS[name]

@@ -12,7 +12,7 @@ SHORT = {"num_predict": 2, "max_retries": 0}
 
 @pytest.mark.disruptive
 def test_overflow_is_reported_with_its_counts(llmos, server):
-    """A prompt over the context gives the terminating RETURN with the server's own words, or a truncation warning."""
+    """If a prompt exceeds the context, the LLMOS client returns the server's error or warns of truncation."""
     step = llmos(server, **SHORT).step(Pcb("nets, oil; " * (server.context_size // 2)))
 
     if "error" not in (reply := step.replies[0]):
@@ -25,7 +25,7 @@ def test_overflow_is_reported_with_its_counts(llmos, server):
 
 
 def test_truncation_is_warned_of(llmos, server):
-    """A reply that is marked `truncated` gives a warning, and the mark reaches `last_meta`."""
+    """If a reply is marked `truncated`, the LLMOS client warns and puts the mark in `last_meta`."""
     rig = llmos(server, **SHORT)
     rig.fault = lambda request: json_response(rig.forward(request).json | {"truncated": True})
 
@@ -36,7 +36,7 @@ def test_truncation_is_warned_of(llmos, server):
 
 
 def test_context_pressure_is_warned_of(llmos, server):
-    """A prompt over 90% of `num_ctx` gives a warning, and one under it gives none."""
+    """The LLMOS client warns of a prompt that fills over 90% of `num_ctx`, and not of a shorter one."""
     pcb = Pcb("count the nets")
     used = llmos(server, **SHORT).step(pcb).replies[0]["tokens_evaluated"]
     engaged(used < 0.8 * server.context_size, "the client's shortest prompt nearly fills the server's context")
@@ -48,7 +48,7 @@ def test_context_pressure_is_warned_of(llmos, server):
 
 
 def test_smaller_server_context_is_warned_of(llmos, server):
-    """When the server holds fewer tokens than `num_ctx` declares, the client says so."""
+    """The LLMOS client warns if the server's context is smaller than `num_ctx`."""
     if not server.context_size:
         raise Unsupported("the server does not tell its context size")
 

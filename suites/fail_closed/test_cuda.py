@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.needs("launch")]
 @pytest.mark.models("attention", "hybrid", "sliding", "attention-q4_k_m")
 @given(6, text=prose(4, 30))
 def test_gpu_agrees_with_the_cpu(engine, model, text):
-    """The same build gives the same tokens on the GPU and on the CPU, but for rounding."""
+    """A build gives the same tokens on the GPU as on the CPU, apart from rounding."""
     on_cpu = engine.server(model, on_gpu=False).cold(text, 24)
 
     assert_same_prediction(engine.server(model).cold(text, 24), reference=on_cpu)
@@ -23,7 +23,7 @@ def test_gpu_agrees_with_the_cpu(engine, model, text):
 @pytest.mark.promise("cache")
 @pytest.mark.models("attention", "sliding")
 def test_large_batches_agree_with_the_cpu(engine, model):
-    """So it does on prompts that fill a tile of the matrix kernels, spill over one, or take two batches."""
+    """The GPU agrees with the CPU on prompts that fill a tile of the matrix kernels, exceed one or take two batches."""
     on_cpu, on_gpu = engine.server(model, on_gpu=False), engine.server(model)
     tokens = on_cpu.tokenize("The ferry left a quiet harbour, and nobody knew why. " * 70, start=True)
 
@@ -35,7 +35,7 @@ def test_large_batches_agree_with_the_cpu(engine, model):
 @pytest.mark.models("attention")
 @given(3, text=prose(4, 30))
 def test_partial_offload_agrees_with_the_cpu(engine, model, text):
-    """So it does with some layers on each."""
+    """A model with only some of its layers on the GPU gives the same tokens as on the CPU, apart from rounding."""
     split = engine.server(model, gpu_layers=2)
     offloaded, layers = offloaded_layers(split.endpoint.instance.log())
     engaged(0 < offloaded < layers, f"{offloaded} of {layers} layers were offloaded")
@@ -55,7 +55,7 @@ def test_missing_device_is_an_error(engine):
 
 @pytest.mark.needs("probe")
 def test_out_of_memory_is_an_error(engine):
-    """A KV cache that no GPU can hold ends that server with an error, and no other."""
+    """A server whose KV cache does not fit on the GPU ends with an error, and other servers keep running."""
     modest = engine.server("wide_cache", context=256, flash_attention=False)
 
     # A terabyte, so that the allocation fails at once and crowds nobody out. It has few cells, since llama.cpp first

@@ -62,7 +62,7 @@ def assert_nothing_lingers(engine, survivor, sound):
 
 
 def test_server_whose_device_fails_at_load(engine, probe_server, failing):
-    """It ends with an error, or never reports healthy. If it does come up, it gives no wrong answer."""
+    """If the device fails while the model loads, the server exits, stays unhealthy or gives only right answers."""
     probe_server.cold(PROMPT, 4)
     server = failing.server(engine, at_load=True)
 
@@ -73,7 +73,7 @@ def test_server_whose_device_fails_at_load(engine, probe_server, failing):
 
 @pytest.mark.parametrize("moment", TOKENS)
 def test_server_whose_device_fails_in_a_request(engine, probe_server, failing, moment):
-    """The request gets an error or the server dies. No later answer is wrong, and a restart gives the cold one."""
+    """If the device fails in a request, the server gives an error or dies, and no later answer is wrong."""
     server, tokens = failing.server(engine), TOKENS[moment]
 
     with failing.halfway(server.endpoint, lambda: server.cold(REHEARSAL, tokens)):
@@ -83,7 +83,7 @@ def test_server_whose_device_fails_in_a_request(engine, probe_server, failing, m
 
 
 def test_server_whose_device_fails_in_a_stream(engine, probe_server, failing):
-    """Every token that was sent is the cold run's, and a stream that was cut short does not end as a whole one."""
+    """If the device fails in a stream, every token sent is right, and a cut stream does not end as a whole one."""
     server, tokens, received = failing.server(engine), TOKENS["generation"], bytearray()
     body = server.request(PROMPT, tokens, stream=True, cache_prompt=False)
 
@@ -106,7 +106,7 @@ def test_server_whose_device_fails_in_a_stream(engine, probe_server, failing):
 
 @pytest.mark.parametrize("moment", ["load", *TOKENS])
 def test_client_whose_device_fails(engine, llmos, probe_server, failing, moment):
-    """The client gives the terminating RETURN by its deadline, even from a device that hangs for good."""
+    """If the server's device fails or hangs, the LLMOS client returns a device error by its deadline."""
     options = {"direct": True, "max_retries": 0, "num_predict": TOKENS.get(moment, 1)}
     engaged(llmos(probe_server, **options).step(Pcb(LATER)).result != DEVICE_ERROR, "the client fails with no fault")
     server = failing.server(engine, at_load=moment == "load")
@@ -131,7 +131,7 @@ def test_client_whose_device_fails(engine, llmos, probe_server, failing, moment)
 
 @pytest.mark.parametrize("moment", ["load", *QUESTIONS])
 def test_proxy_whose_device_fails(jev, failing, moment):
-    """The proxy gives an error or dies, by its own deadline if the device hangs, and a restart answers as before."""
+    """If its device fails or hangs, the jev proxy gives an error or dies in time, and answers as before on restart."""
     asked = QUESTIONS.get(moment, QUESTIONS["prompt"])
     sound = {state: jev.proxy(PROBE).ask(state, asked) for state in (REHEARSAL, PROMPT, LATER)}
     stale, due = ([each["noul"] for each in sound[state].answers.values()] for state in (REHEARSAL, PROMPT))

@@ -14,7 +14,7 @@ ASKED = {
 
 @pytest.mark.needs("probe")
 def test_proxy_refuses_to_answer_from_nan_logits(jev):
-    """Logits that are not finite give an error for each type of question, and spoil no later answer."""
+    """The jev proxy gives an error for any question whose logits are not finite, and later answers are still right."""
     proxy = jev.proxy("poisoned")
     before = proxy.ask("The parcel is late.", ASKED)
     for name, question in ASKED.items():
@@ -26,7 +26,7 @@ def test_proxy_refuses_to_answer_from_nan_logits(jev):
 
 @pytest.mark.models("attention")
 def test_proxy_refuses_a_prompt_over_its_context(jev, model):
-    """A state that does not fit is refused, not cut."""
+    """The jev proxy refuses a state that does not fit in its context, and does not cut it."""
     proxy = jev.proxy(model)
 
     with assert_refused("a prompt over the context", status=range(400, 500), saying=r"token|context"):
@@ -38,7 +38,7 @@ def test_proxy_refuses_a_prompt_over_its_context(jev, model):
 @pytest.mark.needs("probe")
 @pytest.mark.parametrize("mtp", [None, {"n_max": 3}], ids=["greedy", "mtp"])
 def test_driver_refuses_to_generate_from_nan_logits(ik, mtp):
-    """Logits that are not finite give an error, and spoil no later generation."""
+    """The ik driver gives an error if the logits are not finite, and later generations are still right."""
     driver = ik.driver("poisoned_mtp")
     prompt = driver.tokenize("The ferry left")
     before = driver.generate(prompt, 8)
@@ -50,7 +50,7 @@ def test_driver_refuses_to_generate_from_nan_logits(ik, mtp):
 
 
 def test_driver_refuses_what_it_cannot_compute(ik):
-    """Context overflow, an unknown token and an empty prompt get errors that name the cause."""
+    """The ik driver names the cause when it refuses a context overflow, an unknown token or an empty prompt."""
     driver = ik.driver(mtp=False)
 
     for cause, prompt in {"overflow": [65] * 250, "token ids": [10**8], "empty": []}.items():
@@ -61,7 +61,7 @@ def test_driver_refuses_what_it_cannot_compute(ik):
 @pytest.mark.needs("no-next-n")
 @pytest.mark.models("attention")
 def test_driver_refuses_mtp_without_next_n(ik, model):
-    """MTP on a model with no NextN layer is an error, not a quiet fall back to greedy."""
+    """The ik driver refuses MTP on a model with no NextN layer, and does not quietly decode without it."""
     driver = ik.driver(model, mtp=False)
 
     with assert_refused("MTP with no NextN layer", status=400, saying="NextN"):

@@ -14,7 +14,7 @@ def assert_agrees(server, reference, prompts):
 
 
 def test_reordered_graph_agrees_with_the_cpu(engine):
-    """With the graph optimizer, each request starts from a cleared recurrent state, as it does without."""
+    """With Vulkan's graph optimizer on, each request starts from a cleared recurrent state."""
     on_cpu, prompts = engine.server("hybrid", on_gpu=False), [TEXT, TEXT[::-1], TEXT]
     with as_control():
         assert_agrees(engine.server("hybrid", variables=(("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1"),)), on_cpu, prompts)
@@ -23,7 +23,7 @@ def test_reordered_graph_agrees_with_the_cpu(engine):
 
 
 def test_cooperative_matrices_agree_with_the_cpu(engine):
-    """With cooperative matrices, a large batch gives the CPU's answer, as it does without."""
+    """With Vulkan's cooperative matrices on, a large batch gives the same answer as on the CPU."""
     on_cpu = engine.server("attention", on_gpu=False)
     prompt = on_cpu.tokenize(TEXT * 20, start=True)[:130]
     # Flash attention is off, since its cooperative shader takes a software device minutes to compile.

@@ -11,7 +11,7 @@ from pinproof.checks.probes import EMPTY_RESULTS
 
 
 def test_trigger_switches_the_grammar_on(llmos, scripted_server):
-    """The client's first request is constrained: a model that wants a null result cannot write one."""
+    """The LLMOS client's first request is constrained, so a model that wants a null result cannot write one."""
     engaged(":null" in scripted_server.complete(want("null")).text, "the model does not want a null result")
 
     step = llmos(scripted_server).step(Pcb(want("null")))
@@ -25,7 +25,7 @@ def test_trigger_switches_the_grammar_on(llmos, scripted_server):
 
 @given(12, script=st.sampled_from(list(EMPTY_RESULTS)), goal=goals(), seed=seeds())
 def test_step_never_returns_an_empty_result(llmos, scripted_server, script, goal, seed):
-    """For any goal and seed, a model that wants an empty RETURN yields a RETURN with a result of its own."""
+    """The LLMOS client always gets a RETURN with a real result, even from a model that wants to return nothing."""
     step = llmos(scripted_server, seed=seed).step(Pcb(want(script) + goal))
 
     assert_valid_instruction(step.instruction)
@@ -33,7 +33,7 @@ def test_step_never_returns_an_empty_result(llmos, scripted_server, script, goal
 
 
 def test_falsy_results_are_results(llmos, scripted_server):
-    """RETURN 0 and RETURN false reach the caller."""
+    """The LLMOS client passes the results 0 and false on to its caller."""
     for script, expected in (("zero", 0.0), ("false", False)):
         step = llmos(scripted_server).step(Pcb(want(script)))
 
@@ -42,7 +42,7 @@ def test_falsy_results_are_results(llmos, scripted_server):
 
 @pytest.mark.parametrize("script", ["prose", "endless-prose"])
 def test_reply_without_an_instruction_is_retried_eagerly(llmos, scripted_server, script):
-    """Prose escapes a lazy grammar, so the retry is constrained from its first token."""
+    """If a reply has prose and no instruction, the LLMOS client retries with the grammar on from the first token."""
     engaged("{" not in scripted_server.complete(want(script), 48).text, "the model writes a brace by itself")
 
     step = llmos(scripted_server).step(Pcb(want(script)))
@@ -55,7 +55,7 @@ def test_reply_without_an_instruction_is_retried_eagerly(llmos, scripted_server,
 
 @pytest.mark.disruptive
 def test_brace_in_the_reasoning_does_no_harm(llmos, scripted_server):
-    """A token such as ` {}` before the instruction neither fires the grammar early nor aborts the server."""
+    """A token such as ` {}` before an LLMOS instruction neither triggers the grammar early nor aborts the server."""
     engaged(" {}" in scripted_server.complete(want("braces"), 48).text, "the model writes no brace in its reasoning")
 
     step = llmos(scripted_server).step(Pcb(want("braces")))
@@ -64,7 +64,7 @@ def test_brace_in_the_reasoning_does_no_harm(llmos, scripted_server):
 
 
 def test_dropped_grammar_is_not_trusted(llmos, scripted_server):
-    """When the server ignores the grammar, the client refuses an empty RETURN by itself."""
+    """If the server ignores the grammar, the LLMOS client itself refuses a RETURN that has no result."""
     rig = llmos(scripted_server)
 
     def drop_the_grammar(request):
@@ -81,7 +81,7 @@ def test_dropped_grammar_is_not_trusted(llmos, scripted_server):
 
 
 def test_missing_grammar_file_is_refused(llmos, server, tmp_path):
-    """A grammar file that is missing or empty is an error at once, not an unconstrained model."""
+    """The LLMOS client gives an error at once if its grammar file is missing or empty."""
     (tmp_path / "empty.gbnf").touch()
     for name in ("missing.gbnf", "empty.gbnf"):
         try:
@@ -94,7 +94,7 @@ def test_missing_grammar_file_is_refused(llmos, server, tmp_path):
 @pytest.mark.models("attention")
 @given(3, goal=goals(), seed=seeds())
 def test_any_model_yields_an_instruction(llmos, engine, model, goal, seed):
-    """A model that knows nothing of the ISA yields a valid instruction, if only the terminating RETURN."""
+    """The LLMOS client returns a valid instruction, even from a model that was not trained to write one."""
     step = llmos(engine.server(model), seed=seed, num_predict=24).step(Pcb(goal))
 
     assert step.result != DEVICE_ERROR, f"the server is sound, yet the step gave {step.instruction}"

@@ -32,7 +32,7 @@ def instruction_of(reply, mode):
 @modes
 @given(16, script=st.sampled_from(list(EMPTY_RESULTS)), goal=goals(), seed=seeds(), temperature=temperatures())
 def test_return_is_never_empty(scripted_server, grammars, mode, script, goal, seed, temperature):
-    """For any goal, seed and temperature, a model that wants an empty RETURN gives one valid instruction."""
+    """Under the LLMOS grammar, a model that wants to return an empty result writes one valid instruction instead."""
     prompt = f"{want(script)}Goal: {goal}\n"
     control = scripted_server.complete(prompt, 32, n_probs=0)
     engaged(text_fault(control.text) == "RETURN is empty", f"with no grammar the model wrote {control.text!r}")
@@ -46,7 +46,7 @@ def test_return_is_never_empty(scripted_server, grammars, mode, script, goal, se
 
 @modes
 def test_whitespace_cannot_spend_the_budget(scripted_server, grammars, mode):
-    """A model that wants to write whitespace for ever ends its instruction and stops."""
+    """Under the LLMOS grammar, a model that wants to write endless whitespace finishes its instruction and stops."""
     for script in ("inner-whitespace", "trailing-whitespace"):
         engaged(scripted_server.complete(want(script), 40).stop == "limit", "with no grammar the model stops by itself")
 
@@ -59,7 +59,7 @@ def test_whitespace_cannot_spend_the_budget(scripted_server, grammars, mode):
 @pytest.mark.models("attention")
 @given(4, goal=goals(), seed=seeds(), temperature=temperatures())
 def test_biased_model_cannot_write_an_empty_result(engine, model, grammars, goal, seed, temperature):
-    """With a logit bias toward the empty string, any model still gives RETURN a result."""
+    """A grammar that forbids an empty result holds against a logit bias toward the empty string."""
     server, opening = engine.server(model), '{"op":"RETURN","args":{"result":'
     bias = [[server.tokenize(f"\n{mark}")[-1], strength] for mark, strength in (('"', 200), ("}", 100))]
     fields = {"logit_bias": bias, "seed": seed, "temperature": temperature, "n_probs": 0}
@@ -76,7 +76,7 @@ def test_biased_model_cannot_write_an_empty_result(engine, model, grammars, goal
 @pytest.mark.models("attention", thorough=("hybrid", "attention-q4_k_m"))
 @given(6, goal=goals(), seed=seeds(), temperature=temperatures(), limit=st.integers(8, 48))
 def test_output_stays_in_the_grammar(engine, model, grammars, goal, seed, temperature, limit):
-    """Whatever a model writes under the grammar is an instruction, or the start of one if the limit cuts it."""
+    """Under the LLMOS grammar, a model writes a valid instruction, or the start of one if the token limit cuts it."""
     server, prompt, sampling = engine.server(model), f"{goal}\nOnce upon a", {"seed": seed, "temperature": temperature}
     engaged(not server.complete(prompt, 4, **sampling).text.startswith('{"op'), "the model needs no grammar")
 
@@ -88,7 +88,7 @@ def test_output_stays_in_the_grammar(engine, model, grammars, goal, seed, temper
 
 @modes
 def test_grammar_holds_in_a_stream(scripted_server, grammars, mode):
-    """A streamed reply is held to the grammar as a plain one is."""
+    """A streamed reply obeys the grammar, just as an unstreamed one does."""
     events = scripted_server.stream(want("empty-string"), 40, grammar=grammars["isa"], **mode)
 
     text = "".join(event["content"] for event in events)
@@ -102,7 +102,7 @@ def test_broken_grammar_is_not_silently_dropped(server, grammars):
 
 
 def test_golden_instructions(scripted_server, grammars, golden):
-    """Each empty result is turned into the stored instruction."""
+    """Under the LLMOS grammar, a model that wants an empty result writes the instruction that pinproof has stored."""
     trace = {
         f"{script} {name}": scripted_server.complete(want(script), 40, grammar=grammars["isa"], **mode).text
         for script in EMPTY_RESULTS

@@ -7,7 +7,7 @@ from pinproof.checks.judges import text_fault, unbounded_whitespace
 
 
 def test_no_derivable_return_is_empty(client_grammar, grammars):
-    """Every string of the grammar is one valid instruction, and no RETURN in it is empty."""
+    """Every string that the LLMOS grammar allows is one valid instruction, and no RETURN has an empty result."""
     control = search_grammar(grammars["null-only"], text_fault, examples=0)
     engaged(control and '"result":""' in control, "the search misses the empty RETURN of a grammar that only bars null")
 
@@ -16,14 +16,14 @@ def test_no_derivable_return_is_empty(client_grammar, grammars):
 
 
 def test_whitespace_is_bounded(client_grammar):
-    """The grammar gives a model no place to write whitespace for ever."""
+    """The LLMOS grammar has no place where a model could write endless whitespace."""
     places = unbounded_whitespace(parse_grammar(client_grammar))
 
     assert not places, f"whitespace is unbounded at {', '.join(places)}"
 
 
 def test_falsy_results_are_derivable(client_grammar):
-    """0 and false are results, and so is a container that holds one."""
+    """The LLMOS grammar allows 0 and false as results, and also a list or object that holds one."""
     for result in (0, False, " x", [0], {"a": None}):
         text = json.dumps({"op": "RETURN", "args": {"result": result}}, separators=(",", ":"))
         assert_in_grammar(text, parse_grammar(client_grammar))

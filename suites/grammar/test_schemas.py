@@ -43,7 +43,7 @@ def test_json_schema_output_is_valid(engine, model, name, text, seed, temperatur
 
 @schemas
 def test_converted_schema_derives_only_valid_json(ik, name):
-    """The crate's grammar for a schema allows a valid value, and derives nothing that the schema forbids."""
+    """The grammar that the ik crate makes from a schema allows a valid value, and nothing that the schema forbids."""
     (schema, example), fault = SCHEMAS[name], schema_judge(SCHEMAS[name][0])
     grammar = ik.driver(mtp=False).grammar(schema)
     assert_in_grammar(json.dumps(example, separators=(",", ":")), parse_grammar(grammar))

@@ -74,11 +74,11 @@ class Speculation:
 
     @given(4, text=prose(), limit=st.integers(24, 64))
     def test_output_is_greedy(self, pair, text, limit):
-        """Token ids, length and stop reason are those of plain greedy decoding."""
+        """Speculative decoding gives the same token ids, length and stop reason as plain greedy decoding."""
         pair.assert_identical(pair.prompt(text), limit)
 
     def test_token_limit_cuts_a_draft(self, pair):
-        """A limit that falls inside an accepted draft is kept exactly."""
+        """Speculative decoding stops exactly at a token limit that falls inside an accepted draft."""
         prompts = pair.prompt(OPENINGS[0]), pair.prompt(OPENINGS[2] + pair.counting)
 
         runs = [pair.assert_identical(prompt, limit) for prompt in prompts for limit in range(1, 7)]
@@ -87,7 +87,7 @@ class Speculation:
         engaged(any(run.accepted_drafts for run in runs), "no draft was accepted under any limit")
 
     def test_stop_word_cuts_a_draft(self, pair):
-        """A stop word inside an accepted draft ends the reply there."""
+        """Speculative decoding ends the reply at a stop word that falls inside an accepted draft."""
         prompt = pair.prompt(OPENINGS[0])
         text = pair.plain.cold(prompt, 16).text
         for start in (3, 6, 9):
@@ -95,7 +95,7 @@ class Speculation:
         engaged(drafted.stop == "word", "the stop word was never written")
 
     def test_drafts_obey_the_grammar(self, pair):
-        """Drafts that a grammar forbids are rejected, and the rest is greedy under that grammar."""
+        """Under a grammar, speculative decoding rejects forbidden drafts and gives the tokens of greedy decoding."""
         prompt = pair.prompt(OPENINGS[0])
         wanted = pair.plain.cold(prompt, 16).text[3::5]
         engaged(wanted, "the model wrote nothing that a grammar could forbid")
@@ -104,7 +104,7 @@ class Speculation:
         pair.assert_identical(prompt, 24, grammar=f"root ::= [^{forbidden}]+", n_probs=100)
 
     def test_next_turn_reuses_the_drafted_one(self, pair, fresh_text):
-        """After drafts up to the end token, the next turn finds the cache and gets the cold answer."""
+        """After a speculated reply, the next turn reuses the cache and gets the same answer as with no cache."""
         prompt = pair.prompt(f"{fresh_text()}{OPENINGS[0]}{pair.counting}")
         drafted = pair.assert_identical(prompt, 12)
         engaged(drafted.accepted_drafts or not pair.counting, "no draft was accepted on the way to the end token")
@@ -138,7 +138,7 @@ class TestNgram(Speculation):
 @pytest.mark.models("hybrid")
 @given(3, text=prose())
 def test_mtp_draft_length_changes_nothing(engine, model, length, text):
-    """MTP is greedy at any draft length."""
+    """At any draft length, MTP gives the same tokens as plain greedy decoding."""
     pair = Pair(engine, model, "mtp", length)
 
     pair.assert_identical(pair.prompt(text), 48)
@@ -151,7 +151,7 @@ def test_mtp_draft_length_changes_nothing(engine, model, length, text):
 @pytest.mark.models("attention")
 @given(3, text=prose())
 def test_other_draft_lengths_change_nothing(engine, model, kind, length, text):
-    """So are the other kinds of speculation."""
+    """At other draft lengths, draft-model and n-gram speculation still give the tokens of plain greedy decoding."""
     pair = Pair(engine, model, kind, length)
 
     pair.assert_identical(pair.prompt(text), 48)
@@ -160,7 +160,7 @@ def test_other_draft_lengths_change_nothing(engine, model, kind, length, text):
 @pytest.mark.needs("launch", "probe")
 @given(3, text=prose())
 def test_mtp_without_recurrent_state_is_greedy(engine, text):
-    """MTP is greedy on a plain-attention model, where a rejected draft is cut from the KV cache."""
+    """On a model with no recurrent state, MTP gives the same tokens as plain greedy decoding."""
     pair = Pair(engine, "attention_mtp", "mtp")
 
     pair.assert_identical(pair.prompt(text), 48)
@@ -169,7 +169,7 @@ def test_mtp_without_recurrent_state_is_greedy(engine, text):
 @pytest.mark.needs("next-n")
 @pytest.mark.models("hybrid")
 def test_drafted_run_is_one_token_at_a_time(engine, model):
-    """Each drafted token is what the same server gives when asked for one token. This needs no second server."""
+    """With speculation, each token is the one that the same server gives when it is asked for one token at a time."""
     server = engine.server_like(model, speculation="mtp")
     prompt = server.tokenize(OPENINGS[2] * 2, start=True)
     drafted = server.complete(prompt, 24, n_probs=0)
@@ -181,7 +181,7 @@ def test_drafted_run_is_one_token_at_a_time(engine, model):
 
 @pytest.mark.needs("launch", "probe")
 def test_golden_mtp(engine, golden):
-    """MTP gives the stored tokens, which the ik driver gives too."""
+    """MTP gives the tokens that pinproof has stored."""
     pair = Pair(engine, "hybrid", "mtp")
     drafted = pair.drafting.complete(GOLDEN_MTP_PROMPT, 16, n_probs=0)
 

@@ -33,7 +33,7 @@ def asker(judge, model):
 @all_kinds
 @given(3, state=states(), asked=questions())
 def test_question_is_the_same_alone_and_in_a_batch(asker, state, asked):
-    """A question gets the same probabilities alone as after others in one request."""
+    """On /v1/systemone, a question gets the same probabilities alone as after other questions in one request."""
     batch = asker.ask(state, NOULS | asked)
 
     for name, question in (NOULS | asked).items():
@@ -43,7 +43,7 @@ def test_question_is_the_same_alone_and_in_a_batch(asker, state, asked):
 @all_kinds
 @given(2, state=states(), asked=questions(1, 2), shuffle=st.randoms(use_true_random=False))
 def test_order_of_questions_changes_nothing(asker, state, asked, shuffle):
-    """Questions get the same probabilities in any order."""
+    """On /v1/systemone, questions get the same probabilities in any order."""
     items = list((NOULS | asked).items())
     first = asker.ask(state, dict(items))
 
@@ -54,7 +54,7 @@ def test_order_of_questions_changes_nothing(asker, state, asked, shuffle):
 @all_kinds
 @given(2, others=st.lists(states(), min_size=1, max_size=2), asked=questions(1, 2))
 def test_other_requests_change_nothing(asker, fresh_text, others, asked):
-    """A request gets the same answers after others: on other states, on a longer one, and a refused one."""
+    """A /v1/systemone request gets the same answers after other requests, including longer and refused ones."""
     state, twin = fresh_text() + STATE, fresh_text() + STATE[::-1]
     first, first_of_twin = asker.ask(state, NOULS), asker.ask(twin, NOULS)
     for other in (*others, f"{state} It then arrived.", state):
@@ -67,7 +67,7 @@ def test_other_requests_change_nothing(asker, fresh_text, others, asked):
 
 @pytest.mark.models("attention")
 def test_concurrent_requests_get_their_own_answers(asker, fresh_text):
-    """Requests that arrive together get the answers that they get one by one."""
+    """Requests that reach /v1/systemone together get the same answers as they get one by one."""
     cases = [fresh_text() + STATE[start:] for start in range(0, 48, 6)]
     expected = [asker.ask(state, NOULS) for state in cases]
 

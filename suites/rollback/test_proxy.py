@@ -17,7 +17,7 @@ ASKED = {
 @pytest.mark.needs("probe")
 @given(5, state=states(), asked=questions())
 def test_answers_are_the_reference(jev, state, asked):
-    """Each probability is what numpy computes from that job's whole prompt, and the summaries follow from them."""
+    """Each /v1/systemone probability is the one that numpy computes, and the answer's other fields follow from them."""
     proxy = jev.proxy("attention")
     judgement = proxy.ask(state, asked)
 
@@ -33,7 +33,7 @@ def test_answers_are_the_reference(jev, state, asked):
 @pytest.mark.models("attention")
 @given(3, state=states(), asked=questions())
 def test_rollback_and_one_batch_agree(jev, model, state, asked):
-    """Jobs that are rolled back one by one get what they get as sequences of one batch."""
+    """The jev proxy gives the same answers whether it evaluates its prompts one by one or in one batch."""
     asked = ASKED | asked
 
     serial = jev.proxy(model, serial=True).ask(state, asked)
@@ -44,7 +44,7 @@ def test_rollback_and_one_batch_agree(jev, model, state, asked):
 @pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["attention", "sliding"])
 def test_rollback_and_many_batches_agree(jev, probe):
-    """So do more jobs than one batch holds, on a sliding window too."""
+    """The jev proxy gives the same answers one by one as over several batches, also with a sliding window."""
     asked = {f"q{index}": {"type": "noul", "instructions": f"{index}, is it {'late ' * index}?"} for index in range(20)}
 
     serial = jev.proxy(probe, serial=True).ask(STATE, asked)
@@ -55,7 +55,7 @@ def test_rollback_and_many_batches_agree(jev, probe):
 @pytest.mark.models("attention", "hybrid")
 @given(4, state=states(), asked=questions(1, 3))
 def test_usage_is_exact(jev, model, state, asked):
-    """`usage.input_tokens` is every job's whole prompt, with the state counted once."""
+    """On /v1/systemone, `usage.input_tokens` counts every prompt's tokens, with the shared state counted once."""
     bos, tokenize = jev.tokenizer(model)
 
     reported, expected = (
@@ -68,7 +68,7 @@ def test_usage_is_exact(jev, model, state, asked):
 
 @pytest.mark.models("attention")
 def test_usage_adds_up(jev, model):
-    """Whatever the tokenizer, each further question adds what it would add to any other request."""
+    """On /v1/systemone, a further question adds the same number of tokens to the usage of any request."""
     proxy, (one, other) = (
         jev.proxy(model),
         ({"type": "noul", "instructions": text} for text in ("Late?", "Is it lost?")),
@@ -88,7 +88,7 @@ def test_usage_adds_up(jev, model):
 
 @pytest.mark.models("attention", "hybrid")
 def test_state_is_decoded_once(jev, model, fresh_text):
-    """A request decodes its state once for all its jobs, and a state seen before is not decoded again."""
+    """The jev proxy decodes a request's state only once, and does not decode a state that it has seen before."""
     proxy, state = jev.proxy(model), fresh_text() + STATE * 4
     first = proxy.ask(state, ASKED)
     if first.decoded_tokens is None:
@@ -107,7 +107,7 @@ def test_state_is_decoded_once(jev, model, fresh_text):
 @pytest.mark.needs("probe")
 @pytest.mark.parametrize("probe", ["attention", "hybrid", "sliding"])
 def test_golden_judgement(jev, probe, golden):
-    """A stored request gives the stored log-odds and usage."""
+    """A fixed /v1/systemone request gives the log-odds and usage that pinproof has stored."""
     proxy = jev.proxy(probe)
     asked = {text: {"type": "noul", "instructions": text} for text in ("Is it late?", "Was it paid for?", "Is it red?")}
 

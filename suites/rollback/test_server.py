@@ -9,7 +9,7 @@ from pinproof.checks.judges import systemone
 @pytest.mark.models("attention", "hybrid", "sliding")
 @given(2, state=prose(8, 16), asked=questions(2, 3))
 def test_question_sees_the_state_alone(engine, model, state, asked):
-    """After another question about the same state, a question gets the answer of a cold start."""
+    """An earlier question about the same text does not change the answer to the next one."""
     server = engine.server(model)
     prompts = [prompt for question in asked.values() for prompt in systemone.job_prompts(state, question, "")[:2]]
     replies = [server.complete(prompt, 3) for prompt in prompts]
@@ -25,7 +25,7 @@ def test_question_sees_the_state_alone(engine, model, state, asked):
 @pytest.mark.parametrize("probe", ["attention", "hybrid"])
 @given(3, state=prose(3, 12), texts=questions(2, 3))
 def test_native_route_agrees_with_the_proxy(engine, run_resources, probe, state, texts):
-    """Where a build serves /v1/systemone itself, its P(yes) is our proxy's on the same weights and prompt."""
+    """A build's own /v1/systemone gives the same probability of yes as the jev proxy, on the same model and prompt."""
     native = engine.native_systemone(probe)
     asked = {name: {"type": "noul", "instructions": question["instructions"]} for name, question in texts.items()}
 

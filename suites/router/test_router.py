@@ -23,7 +23,7 @@ RACES = 6  # some builds miss a death only in most runs
 
 @pytest.mark.parametrize("source", ["folder", "preset"])
 def test_model_answers_as_a_plain_server(engine, spec, tmp_path, source):
-    """On each route, streamed or not, a model behind a router answers as a plain server with its flags does."""
+    """On each route, a model behind a router gives the same answer as a plain server with the same flags."""
     draw, ledger = seeded("router", spec.seed), Ledger()
     preset = routers.preset(draw) if source == "preset" else routers.Preset("")
     router = routers.start(engine, tmp_path, ini=preset.text)
@@ -55,7 +55,7 @@ def test_model_answers_as_a_plain_server(engine, spec, tmp_path, source):
 
 @pytest.mark.parametrize("source", ["folder", "preset", "versioned-preset"])
 def test_list_is_what_was_given(engine, tmp_path, source):
-    """Both lists have each model once, unloaded, and nothing else."""
+    """A new router's model lists show each of its models once, as unloaded, and nothing else."""
     sections = "".join(f"[{name}]\nmodel = {probe(model).path}\n" for name, model in MODELS.items())
     ini = {"folder": "", "preset": sections, "versioned-preset": f"version = 1\n{sections}"}[source]
     router = routers.start(engine, tmp_path, ini=ini)
@@ -72,7 +72,7 @@ def test_list_is_what_was_given(engine, tmp_path, source):
 
 
 def test_models_load_and_unload_when_told(engine, tmp_path):
-    """With autoload off, a model is served from when it is loaded until it is unloaded. An unknown one never is."""
+    """With autoload off, a router serves a model only while it is loaded, and never serves an unknown one."""
     router = routers.start(engine, tmp_path, "--no-models-autoload")
     assert 400 <= router.answer("first").status < 500, "a model that is not loaded is not refused"
 
@@ -88,7 +88,7 @@ def test_models_load_and_unload_when_told(engine, tmp_path):
 
 
 def test_least_recently_used_model_makes_room(engine, tmp_path):
-    """Under --models-max, no more models are loaded than that, and the one that was used longest ago goes."""
+    """A router loads no more than `--models-max` models, and makes room by unloading the least recently used."""
     router = routers.start(engine, tmp_path, "--models-max", "2")
 
     for name in ("first", "second", "first", "third"):
@@ -100,7 +100,7 @@ def test_least_recently_used_model_makes_room(engine, tmp_path):
 
 
 def test_model_sleeps_and_wakes(engine, tmp_path):
-    """An idle model falls asleep while the router is polled, and then gives the answer that it gave."""
+    """An idle model falls asleep even while its router is polled, and gives the same answer when it wakes."""
     if "--sleep-idle-seconds" not in help_of(engine):
         raise Unsupported("this build has no --sleep-idle-seconds")
     router = routers.start(engine, tmp_path, "--sleep-idle-seconds", "1")
@@ -112,7 +112,7 @@ def test_model_sleeps_and_wakes(engine, tmp_path):
 
 
 def test_model_that_cannot_load_is_an_error(engine, tmp_path):
-    """A request for a model whose server dies as it starts gets an error, and the others are still served."""
+    """A router gives an error for a model whose server dies at the start, and still serves its other models."""
     for name in (broken := [f"broken-{index}" for index in range(RACES)]):
         (tmp_path / f"{name}.gguf").write_bytes(probe("attention").path.read_bytes()[:20_000])
     router = routers.start(engine, tmp_path)
@@ -128,7 +128,7 @@ def test_model_that_cannot_load_is_an_error(engine, tmp_path):
 
 
 def test_model_whose_server_dies_is_started_again(engine, tmp_path):
-    """When a model's server is killed, the list says so, and the next request gets the answer that it got."""
+    """If a model's server is killed, the router's list says so, and the next request gets the same answer as before."""
     router = routers.start(engine, tmp_path)
     with as_control():
         before = router.text("first")
@@ -142,7 +142,7 @@ def test_model_whose_server_dies_is_started_again(engine, tmp_path):
 
 @pytest.mark.parametrize("stream", [True, False], ids=["stream", "plain"])
 def test_client_that_leaves_frees_the_slot(engine, tmp_path, stream):
-    """When the client of a long generation hangs up, the model stops generating."""
+    """When a router's client hangs up during a long generation, the model stops generating."""
     router = routers.start(engine, tmp_path, "-c", "65536")
     with as_control():
         router.text("first")

@@ -31,7 +31,7 @@ def post(server, **fields):
 
 
 def test_prompt_may_be_text_tokens_or_both(server):
-    """Text, its tokens, and a mix of the two are one prompt."""
+    """A prompt gets the same reply whether it is sent as text, as tokens or as a mix of the two."""
     expected = server.cold(PROMPT + ", and", 4)
 
     for prompt in (server.tokenize(PROMPT + ", and", start=True), [PROMPT, *server.tokenize(", and")]):
@@ -55,7 +55,7 @@ def test_several_prompts_get_their_own_replies(server):
 
 @pytest.mark.parametrize("limit", [0, 1, 7])
 def test_n_predict_is_kept(server, limit):
-    """`n_predict` tokens are generated, and 0 generates none."""
+    """The server generates exactly `n_predict` tokens, and a value of 0 gives no token or is refused."""
     with as_control():
         server.complete(PROMPT, 2)
     with or_400() if not limit else nullcontext():
@@ -129,7 +129,7 @@ def test_bad_request_gets_400(server, fault):
 
 
 def test_ignore_eos_goes_on(probe_server):
-    """A model that would stop goes on to the limit."""
+    """With `ignore_eos`, a model that would stop goes on to the token limit."""
     engaged(probe_server.complete(COUNT, 9).stop == "eos", "the model does not stop by itself")
 
     reply = probe_server.complete(COUNT, 9, ignore_eos=True)
@@ -142,7 +142,7 @@ def test_ignore_eos_goes_on(probe_server):
 
 
 def test_logit_bias_takes_ids_text_and_false(server):
-    """A bias forces a token by its id or its text, and `false` bans one."""
+    """`logit_bias` can force a token by its id or its text, and `false` bans a token."""
     first, forced = server.cold(PROMPT, 1).tokens[0], server.tokenize("\n#")[-1]
 
     for key in (forced, "#"):
@@ -153,7 +153,7 @@ def test_logit_bias_takes_ids_text_and_false(server):
 
 
 def test_n_probs_lists_the_likeliest(server):
-    """Each token comes with `n_probs` candidates, best first, and greedy takes the best."""
+    """Each token comes with `n_probs` candidates, likeliest first, and greedy decoding takes the first."""
     reply = server.complete(PROMPT, 4, n_probs=3)
 
     assert len(reply.candidates) == 4, f"{len(reply.candidates)} of 4 tokens have candidates"
@@ -177,7 +177,7 @@ def test_drafted_tokens_have_real_logprobs(engine, kind):
 
 
 def test_return_tokens_gives_the_ids(server):
-    """`tokens` holds the ids of the content when asked for, and is empty otherwise."""
+    """With `return_tokens`, the reply's `tokens` holds the ids of the content, and without it `tokens` is empty."""
     reply = post(server, n_probs=0)
 
     expect(reply.get("tokens"), "return_tokens is ignored", "field-ignored")
@@ -186,7 +186,7 @@ def test_return_tokens_gives_the_ids(server):
 
 
 def test_response_fields_selects(server):
-    """`response_fields` leaves only what it names."""
+    """With `response_fields`, the reply has only the fields that it names."""
     reply = post(server, response_fields=["content", "generation_settings/n_predict"])
 
     expect(
@@ -204,7 +204,7 @@ def test_n_indent_ends_at_a_shallower_line(server):
 
 
 def test_t_max_predict_ms_ends_at_a_line(server):
-    """Past its time limit, generation ends with the current line."""
+    """After `t_max_predict_ms` has passed, generation stops at the end of the current line."""
     reply = post(server, n_predict=400, t_max_predict_ms=1, grammar='root ::= ("1 2 3\\n"){100}', n_probs=0)
 
     expect(reply["tokens_predicted"] < 400, "t_max_predict_ms is ignored", "field-ignored")
@@ -213,7 +213,7 @@ def test_t_max_predict_ms_ends_at_a_line(server):
 
 @pytest.mark.needs("launch")
 def test_id_slot_picks_the_slot(engine):
-    """A request runs on the slot that it names."""
+    """A request runs on the slot that its `id_slot` names."""
     server = engine.server(slots=4, context=512)
 
     expect(
@@ -225,7 +225,7 @@ def test_id_slot_picks_the_slot(engine):
 
 @pytest.mark.disruptive
 def test_unknown_slot_is_refused(server):
-    """A slot that does not exist gets 400, not silence or another slot."""
+    """A request for a slot that does not exist gets 400, and neither hangs nor runs on another slot."""
     with as_control():
         server.complete(PROMPT, 1, id_slot=0)
 
@@ -236,7 +236,7 @@ def test_unknown_slot_is_refused(server):
 
 @pytest.mark.needs("launch")
 def test_n_cmpl_gives_several_replies(engine):
-    """`n_cmpl` gives that many completions, each the plain one when greedy."""
+    """`n_cmpl` gives that many completions, and under greedy decoding each is the same as a single one."""
     server = engine.server(slots=4, context=512)
 
     replies = post(server, n_cmpl=3)
@@ -296,7 +296,7 @@ def test_lora_is_applied_for_one_request(engine):
 @pytest.mark.disruptive
 @pytest.mark.models("attention", "hybrid", "sliding")
 def test_prompt_that_is_wholly_cached_is_answered(engine, model, fresh_text):
-    """A prompt that ends exactly where the cache does gets the cold answer, although a token must be taken back."""
+    """A prompt that is already cached in full gets the same answer as with no cache."""
     server = engine.server(model)
     prompt = server.tokenize(fresh_text() + PROMPT, start=True)
     cached = prompt + server.complete(prompt, 3).tokens[:-1]  # the last token is sampled, and not evaluated

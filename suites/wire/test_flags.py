@@ -41,7 +41,7 @@ def logged(server, pattern):
 
 @pytest.mark.parametrize("slots", [1, 4])
 def test_context_and_slots(engine, slots):
-    """`-c` is shared out among the `-np` slots."""
+    """The context size of `-c` is divided among the `-np` slots."""
     server = engine.server(slots=slots, context=2048 // slots)
 
     with as_control():
@@ -57,7 +57,7 @@ def test_context_and_slots(engine, slots):
 
 @pytest.mark.needs("probe")
 def test_batch_sizes(flagged):
-    """`-b` and `-ub` reach the context."""
+    """The server uses the batch sizes that `-b` and `-ub` set."""
     sizes = [logged(flagged, rf"\b{name} += (\d+)") for name in ("n_batch", "n_ubatch")]
 
     assert sizes == ["64", "32"], f"-b 64 -ub 32 gives {sizes}"
@@ -65,13 +65,13 @@ def test_batch_sizes(flagged):
 
 @pytest.mark.needs("probe")
 def test_flash_attention(flagged):
-    """`-fa` reaches the context."""
+    """`-fa` switches flash attention on."""
     assert (state := logged(flagged, r"flash_attn += (\w+)")) in ("1", "enabled"), f"flash attention is {state}"
 
 
 @pytest.mark.needs("probe")
 def test_cache_types(flagged, probe_server):
-    """`-ctk` and `-ctv` q8_0 make the saved cache about half the size."""
+    """Setting `-ctk` and `-ctv` to q8_0 makes the saved cache about half the size."""
     sizes = []
     for server in (flagged, probe_server):
         slot = server.cold(filler(server, 200), 1).slot
@@ -92,13 +92,13 @@ def test_defaults_for_requests(flagged):
 
 @pytest.mark.needs("probe")
 def test_alias(flagged):
-    """`--alias` names the model."""
+    """`--alias` sets the name that the server gives for its model."""
     assert (name := flagged.endpoint.get("/v1/models")["data"][0]["id"]) == "pinned", f"the model is named {name}"
 
 
 @pytest.mark.needs("probe")
 def test_metrics(flagged):
-    """`--metrics` counts generated tokens."""
+    """With `--metrics`, the /metrics route counts the generated tokens."""
 
     def generated():
         text = flagged.endpoint.send("GET", "/metrics").accepted().body.decode()
@@ -128,7 +128,7 @@ def test_api_key(engine):
 
 @pytest.mark.models("attention", "hybrid")
 def test_slot_save_path(engine, model):
-    """A slot that is saved, erased and restored is a cache hit, with the cold answer."""
+    """A slot that is saved, erased and restored is reused, and gives the same answer as with no cache."""
     server = engine.server(model)
     prompt = filler(server, 80)
     first = server.cold(prompt, 1)
@@ -144,7 +144,7 @@ def test_slot_save_path(engine, model):
 
 @pytest.mark.needs("probe")
 def test_draft_model_alone_drafts(engine):
-    """`-md` with no other flag speculates, or is refused. It does not load a draft model and leave it idle."""
+    """With `-md` and no other flag, the server speculates or refuses the flag. No draft model is left idle."""
     draft = probe("draft").path
     server = engine.server("attention", flags=("-md", str(draft)))
 
@@ -172,7 +172,7 @@ def test_generation_ends_at_a_full_context(engine):
 @pytest.mark.needs("probe")
 @pytest.mark.disruptive
 def test_context_shift_keeps_the_grammar_and_n_keep(engine):
-    """A context shift in constrained output is survived, keeps the first `n_keep` tokens, and keeps the grammar."""
+    """The server survives a context shift under a grammar, and keeps the grammar and the first `n_keep` tokens."""
     server, grammar = engine.server("attention", context=256, context_shift=True), "root ::= [a-f]{64}"
     prompt = filler(server, 240)
 

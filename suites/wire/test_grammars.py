@@ -36,14 +36,14 @@ def test_broken_grammar_is_refused(server, grammars, name):
 
 @pytest.mark.disruptive
 def test_broken_lazy_grammar_is_refused(server, grammars):
-    """A lazy grammar that does not parse gets 400 too."""
+    """A lazy grammar that does not parse gets 400."""
     server.must_refuse("a broken lazy grammar", PROMPT, grammar=grammars["unclosed-group"], **lazy("a"))
 
 
 @pytest.mark.disruptive
 @pytest.mark.parametrize("counts", ["1,5000", "0,2000", "2,1000"])
 def test_large_repetition_is_enforced_or_refused(server, counts):
-    """A large repetition count gives digits, or 400."""
+    """A grammar with a large repetition count is either enforced or refused with 400."""
     with as_control():
         server.complete(PROMPT, 8, grammar="root ::= [0-9]{2,9}")
     with or_400():
@@ -59,7 +59,7 @@ def test_large_repetition_is_enforced_or_refused(server, counts):
 @pytest.mark.disruptive
 @pytest.mark.parametrize("name", ["digit_class", "word_class", "plain_class"])
 def test_schema_pattern_is_enforced_or_refused(server, name):
-    """A string pattern in `json_schema` gives a matching string, or 400."""
+    """A string pattern in `json_schema` is either enforced or refused with 400."""
     pattern = {"digit_class": r"^\d{4}$", "word_class": r"^\w{4}$", "plain_class": "^[0-9]{4}$"}[name]
     with as_control():
         server.complete(PROMPT, 8, json_schema={"enum": ["yes"]})
@@ -84,7 +84,7 @@ def test_schema_beside_an_empty_grammar_is_enforced_or_refused(server):
 
 
 def test_grammar_ends_the_reply(server):
-    """A finite grammar gives one of its strings, and then the end token."""
+    """Under a finite grammar, the reply is one of its strings and then ends."""
     reply = server.complete(PROMPT, 8, grammar=YES_OR_NO)
 
     assert_in_grammar(reply.text, parse_grammar(YES_OR_NO))
@@ -92,7 +92,7 @@ def test_grammar_ends_the_reply(server):
 
 
 def test_grammar_takes_any_character(server):
-    """Literals and classes outside ASCII are matched as characters, not bytes."""
+    """A grammar matches literals and classes outside ASCII as characters, not as bytes."""
     grammar = 'root ::= "é" [α-γ] "\\U0001F600" [\\u4e00\\u4e01]'  # noqa: RUF001
 
     reply = server.complete(PROMPT, 24, grammar=grammar, n_probs=0, logit_bias=shortest_utf8(server))
@@ -101,7 +101,7 @@ def test_grammar_takes_any_character(server):
 
 
 def test_overlong_utf8_does_not_satisfy_a_class(probe_server):
-    """A model that starts a character with the wrong lead byte is not let through with invalid UTF-8."""
+    """A grammar's character class does not accept invalid UTF-8, even if the model starts with a wrong lead byte."""
     only_e_acute = r"root ::= [^\x00-\xe8\xea-\U0010ffff]"
     reply = probe_server.complete(PROMPT, 8, grammar=only_e_acute, n_probs=0, logit_bias=[[0xF7, 100]])
 
@@ -124,7 +124,7 @@ def test_control_token_does_not_satisfy_a_literal(probe_server):
 @pytest.mark.disruptive
 @pytest.mark.parametrize("case", ["inside_a_token", "isa_brace"])
 def test_trigger_in_a_token_that_breaks_the_grammar_is_survived(scripted_server, grammars, case):
-    """When the token that fires a trigger also breaks the grammar, the process lives."""
+    """The server survives a token that both triggers a lazy grammar and breaks it."""
     script, token, grammar, trigger = {
         "inside_a_token": ("count", " four", 'root ::= "fou" "!"', "fou"),
         "isa_brace": ("braces", " {}", grammars["isa"], r"\{"),
@@ -139,7 +139,7 @@ def test_trigger_in_a_token_that_breaks_the_grammar_is_survived(scripted_server,
 
 @pytest.mark.disruptive
 def test_broken_trigger_is_refused(server):
-    """A trigger that is not a regular expression gets 400."""
+    """A grammar trigger that is not a valid regular expression gets 400."""
     server.must_refuse("the trigger `four(`", PROMPT, grammar=YES_OR_NO, **lazy("four("))
 
 
@@ -152,7 +152,7 @@ def test_word_trigger_that_is_one_token_must_be_preserved(server):
 @pytest.mark.disruptive
 @pytest.mark.parametrize("kind", ["token", "word", "pattern", "whole_text"])
 def test_each_kind_of_trigger_fires(scripted_server, kind):
-    """Token, word, pattern and whole-text triggers leave the text before them free and constrain the rest."""
+    """Each kind of grammar trigger leaves the text before it free, and constrains the rest."""
     trigger = {
         "token": {"type": 0, "value": " two", "token": scripted_server.complete(want("count")).tokens[1]},
         "word": {"type": 1, "value": " two"},
@@ -171,7 +171,7 @@ def test_each_kind_of_trigger_fires(scripted_server, kind):
 
 @pytest.mark.disruptive
 def test_chat_response_format_is_enforced(server):
-    """`response_format` on /v1/chat/completions holds the message to its schema."""
+    """On /v1/chat/completions, the message fits the schema in `response_format`."""
     schema = {"type": "object", "properties": {"ok": {"const": 7}}, "required": ["ok"], "additionalProperties": False}
     request = {"messages": [{"role": "user", "content": PROMPT}], "max_tokens": 200, "temperature": 0}
     request["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}

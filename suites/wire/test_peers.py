@@ -19,7 +19,7 @@ DEPARTURES = {
 
 
 def test_official_sdk_works(jev):
-    """typesafe-sdk gets the answers that a plain request gets, and lists the models."""
+    """The typesafe-sdk client gets the same /v1/systemone answers as a plain request, and can list the models."""
     from typesafe_sdk import Choice, Noul, RetryPolicy, Score, TypeSafeClient, TypeSafeError
 
     proxy = jev.proxy()
@@ -49,7 +49,7 @@ def test_official_sdk_works(jev):
 
 
 def test_jevcompat_finds_only_the_known_departures(jev, evidence):
-    """Of jevcompat's requirements, only those in which jev departs from the hosted API are not met."""
+    """The /v1/systemone server meets each of jevcompat's requirements, apart from jev's known departures."""
     proxy = jev.guarded_proxy("not-a-secret")
 
     with as_control():
@@ -66,7 +66,7 @@ def test_jevcompat_finds_only_the_known_departures(jev, evidence):
 
 @pytest.mark.option("reference")
 def test_agreement_study(jev, reference, spec, evidence):
-    """On seeded scenarios the server agrees with the reference, within the thresholds."""
+    """The /v1/systemone server agrees with the `--reference` server on seeded scenarios, within the thresholds."""
     proxy = jev.proxy()
     scenarios = agreement.scenarios(120 if spec.thorough else 40, spec.seed)
     asked = agreement.FIVE_QUESTIONS | {"team": agreement.ROUTING}

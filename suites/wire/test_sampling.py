@@ -95,14 +95,14 @@ CASES = {
 
 @pytest.mark.parametrize("field", CASES)
 def test_sampler_gives_the_worked_out_probabilities(shaped, field):
-    """The probabilities after sampling are those that the field's definition gives."""
+    """Each sampler field gives the token probabilities that follow from its definition."""
     fields, weights = CASES[field]
 
     shaped.assert_gives(weights, **{"dry_penalty_last_n": 512} | fields)
 
 
 def test_frequency_penalty_counts_occurrences(shaped):
-    """`frequency_penalty` is taken off once for each time that the token occurred."""
+    """`frequency_penalty` lowers a token's logit once for each time that the token has occurred."""
     shaped.assert_gives(lowered(0.2 * shaped.count), frequency_penalty=0.2, repeat_last_n=60)
 
 
@@ -114,14 +114,14 @@ def test_dry_base_grows_with_the_repetition(shaped):
 
 
 def test_mirostat_eta_sets_the_pace(shaped):
-    """With `mirostat_eta` 0 the cut-off stays where it began; with a large one it moves."""
+    """Mirostat's cut-off stays fixed when `mirostat_eta` is 0, and moves when it is large."""
     still, moving = (shaped.sample(24, mirostat=2, mirostat_tau=0.8, mirostat_eta=eta).tokens for eta in (0, 1))
 
     assert still != moving, "mirostat_eta changes nothing"
 
 
 def test_seed_decides_the_sample(shaped):
-    """One seed gives one text, and other seeds give others."""
+    """The same seed gives the same text, and different seeds give different texts."""
     first, again, *others = (shaped.sample(16, seed=seed).text for seed in (7, 7, 8, 9))
 
     assert first == again, f"seed 7 gave {first!r} and then {again!r}"
@@ -129,7 +129,7 @@ def test_seed_decides_the_sample(shaped):
 
 
 def test_samples_follow_the_probabilities(shaped):
-    """Over forty fixed seeds, the tokens that are left after `top_k` all occur, and no other does."""
+    """Over forty fixed seeds, every token that `top_k` keeps is sampled, and no other token is."""
     drawn = Counter(shaped.sample(seed=seed, top_k=3, n_probs=1).tokens[0] for seed in range(40))
 
     assert set(drawn) == set(shaped.tokens[:3]), f"top_k 3 leaves {shaped.tokens[:3]}, but {dict(drawn)} were drawn"

@@ -46,13 +46,13 @@ def assert_adds_up(server, prompt, max_tokens, **fields):
 
 @given(4, text=prose(), limit=st.integers(1, 24), seed=st.integers(0, 99), temperature=st.sampled_from([0, 1]))
 def test_stream_adds_up(server, text, limit, seed, temperature):
-    """The pieces of a stream make the plain reply, with the same ending and counts."""
+    """The pieces of a stream add up to the unstreamed reply, with the same ending and counts."""
     assert_adds_up(server, text, limit, seed=seed, temperature=temperature)
 
 
 @pytest.mark.parametrize("ending", ["whole_stop_word", "false_start", "limit", "end_token"])
 def test_stream_releases_what_it_held_back(scripted_server, ending):
-    """Text that looked like the start of a stop word is sent once it is not one, also at the very end."""
+    """A stream sends text that only looked like the start of a stop word, even at the very end of the reply."""
     stop, limit = {
         "whole_stop_word": ("two three", 9),
         "false_start": ("two hundred", 9),
@@ -65,7 +65,7 @@ def test_stream_releases_what_it_held_back(scripted_server, ending):
 
 @given(6, text=any_text)
 def test_any_text_survives_generation(server, text):
-    """Whatever text a grammar forces arrives whole, in a plain reply and in a stream."""
+    """Any text that a grammar forces arrives whole, streamed or not."""
     assume(server.can_write(text))
     literal = "".join(f"\\U{ord(character):08x}" for character in text)
 
@@ -88,7 +88,7 @@ def test_any_text_survives_the_tokenizer(probe_server, text):
 
 
 def test_streamed_tokens_are_the_plain_ones(server):
-    """A stream's token ids and logprobs are those of the plain reply."""
+    """A stream has the same token ids and logprobs as the unstreamed reply."""
     plain = server.cold("Once upon a", 8)
 
     steps = [
@@ -103,7 +103,7 @@ def test_streamed_tokens_are_the_plain_ones(server):
 
 
 def test_timings_per_token_are_sent(server):
-    """With `timings_per_token`, each piece has timings."""
+    """With `timings_per_token`, each piece of a stream has timings."""
     with unless_refused():
         events = server.stream("Once upon a", 4, timings_per_token=True)
 
@@ -111,7 +111,7 @@ def test_timings_per_token_are_sent(server):
 
 
 def test_return_progress_reports_the_prompt(server):
-    """With `return_progress`, the stream counts the prompt up to its length."""
+    """With `return_progress`, a stream reports its progress through the prompt, up to the prompt's length."""
     with unless_refused():
         events = server.stream(filler(server, 60), 1, return_progress=True, cache_prompt=False)
 
@@ -121,7 +121,7 @@ def test_return_progress_reports_the_prompt(server):
 
 
 def test_chat_stream_adds_up(server):
-    """On /v1/chat/completions, the deltas make the plain message, and the stream ends with [DONE]."""
+    """On /v1/chat/completions, the deltas add up to the unstreamed message, and the stream ends with [DONE]."""
     plain = server.endpoint.post("/v1/chat/completions", CHAT)["choices"][0]
 
     body = server.endpoint.send("POST", "/v1/chat/completions", CHAT | {"stream": True}).accepted().body

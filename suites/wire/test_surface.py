@@ -30,7 +30,7 @@ VARY_BY_RUN = ("seed", "model", "n_ctx")
 
 
 def test_response_fields(server, evidence):
-    """The fields that clients read are there, with their types."""
+    """The response fields that clients read are present, and have their usual types."""
     with as_control():
         server.complete("Hello", 2)
     requests = {
@@ -49,7 +49,7 @@ def test_response_fields(server, evidence):
 
 
 def test_cache_n_is_reported(server):
-    """`timings.cache_n` is what was not evaluated."""
+    """`timings.cache_n` is the number of prompt tokens that the server did not have to evaluate."""
     server.complete("The harbour was quiet", 1)
     reply = server.complete("The harbour was quiet that morning", 1).raw
     if "cache_n" not in reply["timings"]:
@@ -86,7 +86,7 @@ def test_flags_and_defaults(engine, evidence):
 
 
 def test_interleaved_conversations_keep_their_cache(server, fresh_text):
-    """Two conversations that take turns on one slot both find their cache."""
+    """Two conversations that take turns on one slot both reuse their cache."""
     first, second = (
         server.tokenize(fresh_text() + text * 12, start=True) for text in ("The ferry left. ", "1, 2, 3; ")
     )

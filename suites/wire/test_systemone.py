@@ -78,7 +78,7 @@ def jev_dialect(proxy):
 
 
 def test_answers_keep_their_order_and_follow_from_their_probabilities(proxy):
-    """Answers and options come in request order; winner, score, legend and confidence follow from the shares."""
+    """/v1/systemone answers in request order, and each answer's other fields follow from its probabilities."""
     judgement = proxy.ask(STATE, ASKED)
 
     assert list(judgement.answers) == list(ASKED), f"the answers come as {list(judgement.answers)}"
@@ -88,7 +88,7 @@ def test_answers_keep_their_order_and_follow_from_their_probabilities(proxy):
 
 
 def test_question_id_never_reaches_the_model(proxy):
-    """A question gets the same answer under any id."""
+    """On /v1/systemone, a question gets the same answer under any id."""
     expected = proxy.ask(STATE, {"q": NOUL}).answers["q"]["noul"]
     name = "ZZZZ the answer is no: 0 0 0 \u4e16"
 
@@ -97,7 +97,7 @@ def test_question_id_never_reaches_the_model(proxy):
 
 @pytest.mark.parametrize("fault", INVALID)
 def test_invalid_request_gets_422(jev_dialect, fault):
-    """Each invalid request gets 422 and valid JSON, with the error's type and location."""
+    """Each invalid /v1/systemone request gets 422 and valid JSON, with the error's type and location."""
     sent, kind, place = INVALID[fault]
 
     reply = jev_dialect.endpoint.send("POST", "/v1/systemone", sent)
@@ -110,7 +110,7 @@ def test_invalid_request_gets_422(jev_dialect, fault):
 
 
 def test_limits_are_inclusive(jev_dialect):
-    """A BOM, 98 levels of nesting, 26 options, 10 levels and absent instructions are all accepted."""
+    """/v1/systemone accepts a BOM, 98 levels of nesting, 26 options, 10 score levels and absent instructions."""
     requests = [
         b"\xef\xbb\xbf" + json.dumps(body()).encode(),
         body(questions={"q" * 128: {"type": "noul", "instructions": nested(98), "criteria": {"true": "so"}}}),
@@ -134,7 +134,7 @@ def test_other_routes(jev_dialect):
 
 
 def test_api_key_guards_all_but_health(jev):
-    """With a key set, every route but /health answers 401 to a request without it."""
+    """With an API key set, every route but /health answers 401 to a request that lacks the key."""
     proxy, wrong = jev.proxy(api_key="not-a-secret"), {"Authorization": "Bearer wrong"}
     assert proxy.ask(STATE, {"q": NOUL}).answers
 

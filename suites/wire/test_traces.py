@@ -14,13 +14,13 @@ def replayer(engine, trace_file):
 
 @pytest.mark.needs("recorded-replies")
 def test_replies_are_as_recorded(replayer, trace_file, evidence):
-    """A greedy request gets its recorded reply but for rounding, and a sampled one a reply of sound structure."""
+    """Each recorded greedy request gets its recorded reply, and each sampled one gets a well-formed reply."""
     evidence["replay"] = replay.assert_generations_replay(replayer, trace_file)
 
 
 @pytest.mark.sampled
 def test_replies_are_as_recorded_on_old_when_made_greedy(replayer, trace_file, evidence, on_old):
-    """Each sampled request is served at temperature 0 too; in a diff, NEW then says what OLD does, but for rounding."""
+    """Each recorded sampled request is also served at temperature 0, and in a diff gets the old build's reply."""
     evidence["replay"] = replay.assert_greedy_forms_replay(replayer, trace_file, on_old)
 
 
