@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 
+import httpx
 import pytest
 
 from pinproof.checks.families.serving import serve
@@ -59,6 +60,18 @@ def test_servers_share_an_unprivileged_container_and_die_alone(start, ours, dock
     assert [each["Id"] for each in ours()] == [container["Id"]]
     start.close()
     assert not ours()
+
+
+def test_port_serves_one_model_after_another(start, ours, monkeypatch):
+    monkeypatch.setattr(shared, "_FIRST_PORTS", 2)
+    urls = set()
+
+    for name in ["llama", "qwen3", "gemma3"] * 2:
+        urls.add((server := start(name)).url)
+        assert f"tiny-{name}.gguf" in httpx.get(f"{server.url}/props", trust_env=False).json()["model_path"]
+        server.remove()
+
+    assert len(urls) == 2 and len(ours()) == 1
 
 
 def test_full_container_is_followed_by_another_and_its_end_is_a_death(start, ours, docker_client, monkeypatch):

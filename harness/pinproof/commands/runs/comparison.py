@@ -15,7 +15,7 @@ from pinproof.results.records import CheckResult, Report
 from pinproof.results.shards import extended
 from pinproof.results.sparing import needed_on_old
 from pinproof.results.verdict import Standing, Terms, decide
-from pinproof.system.progress import say
+from pinproof.system.progress import write_line
 
 _KEPT = "run"
 _EARLY_LOOKS, _CHECKS_A_LOOK = 3, 4
@@ -114,7 +114,7 @@ class Comparison:
             is_sure = each.standing is Standing.REFUSED or any(one.check.reruns for one in each.rulings)
             if each.standing in (Standing.REGRESSED, Standing.REFUSED) and each.affects_you and is_sure:
                 if each.name not in self._told:
-                    say(f"regressed: {each.name}: {each.sentence}")
+                    write_line(f"pinproof: regressed: {each.name}: {each.sentence}")
                 self._told.add(each.name)
 
 

@@ -22,7 +22,7 @@ from pinproof.system.files import user_path
 from pinproof.system.progress import say
 from pinproof.system.text import plural
 
-_SECONDS_EACH, _SECONDS_IN_ALL = 8, 40
+_SECONDS_EACH, _SECONDS_IN_ALL, _SECONDS_FOR_CHANGES = 8, 40, 8
 
 
 def with_smallest(old: Spec, new: Spec, verdict: Verdict) -> Report:
@@ -32,7 +32,8 @@ def with_smallest(old: Spec, new: Spec, verdict: Verdict) -> Report:
         return verdict.new
     say(f"shrinking {plural(len(differing), 'scenario')} on which the builds differ")
     checks, before = ({check.id: check for check in side.checks} for side in (verdict.new, verdict.old))
-    deadline = time.monotonic() + _SECONDS_IN_ALL * (10 if new.thorough else 1)
+    budget = _SECONDS_IN_ALL if any(each.status for each in differing) else _SECONDS_FOR_CHANGES
+    deadline = time.monotonic() + budget * (10 if new.thorough else 1)
     with closing(Resources(old)) as on_old, closing(Resources(new)) as on_new:
         for ruling in sorted(differing, key=lambda each: -each.standing.value):
             check, kernels = checks[ruling.check.id], has_same_kernels(verdict.old, verdict.new, ruling.check.target)

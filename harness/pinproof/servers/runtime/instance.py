@@ -152,7 +152,7 @@ class Instance(ABC):
             waited = time.monotonic() - began
             if waited > seconds:
                 raise StartFailed(f"{name} was not ready after {seconds:g} s", self.log(), None)
-            time.sleep(min(0.02 + waited / 20, 0.5))
+            time.sleep(min(0.008 + waited / 12, 0.5))
 
     def is_healthy(self) -> bool:
         try:
