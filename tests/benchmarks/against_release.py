@@ -1,6 +1,9 @@
-"""This checkout in turns with another, such as one of commit 3330cd3: `against_release.py CHECKOUT [REPEATS]`."""
+"""This checkout in turns with an earlier one: `against_release.py diff|promises PYTHON [REPEATS]`.
 
-import os
+PYTHON is that of an environment in which the earlier commit is installed.
+"""
+
+import json
 import statistics
 import subprocess
 import sys
@@ -8,36 +11,36 @@ import tempfile
 import time
 from pathlib import Path
 
-PROMISES = ["check", "--llama=9222", "--only=grammar,cache,mtp,rollback,fail_closed", "--runtime=docker"]
-DIFF = ["diff", "7327", "9222", "--runtime=docker"]
-HERE = Path(__file__).resolve().parents[2]
+RUNS = {
+    "promises": ["check", "--llama=9222", "--only=grammar,cache,mtp,rollback,fail_closed", "--runtime=docker"],
+    "diff": ["diff", "8646", "9222", "--runtime=docker", "--rerun"],
+}
 
 
-def seconds(checkout, words):
+def timed(python, words):
+    """The seconds until the end and until the first regression is printed, and the checks that regressed."""
     with tempfile.TemporaryDirectory() as folder:
-        variables, began = os.environ | {"PYTHONPATH": f"{checkout}/harness"}, time.perf_counter()
-        command = [sys.executable, "-m", "pinproof", *words]
-        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-        assert done.returncode in (0, 1), done.stdout + done.stderr
-        return time.perf_counter() - began
+        command, began, first = [python, "-m", "pinproof", *words, "--json=report.json"], time.perf_counter(), None
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+            for line in run.stderr:
+                print(f"{(now := time.perf_counter() - began):6.0f} {line}", end="", file=sys.stderr, flush=True)
+                first = first or (now if line.startswith("pinproof: regressed: ") else None)
+        assert run.returncode in (0, 1)
+        whole, report = time.perf_counter() - began, json.loads(Path(folder, "report.json").read_text())
+        return whole, first or whole, {check["id"] for check in report.get("regressed", ())}
 
 
-def main(other, repeats="1"):
-    other = Path(other).resolve()
-    for checkout in (other, HERE):
-        seconds(checkout, [*DIFF, "--only=rollback"])  # warms the cache
-    turns = {
-        "five promises": (3, [(other, PROMISES), (HERE, PROMISES)]),
-        "diff, and again with OLD kept": (1, [(other, DIFF), (HERE, [*DIFF, "--rerun"]), (HERE, DIFF)]),
-    }
-    for title, (times, runs) in turns.items():
-        rounds = [[seconds(*run) for run in runs] for _ in range(times * int(repeats))]
-        theirs, *ours = map(statistics.median, zip(*rounds, strict=True))
-        print(
-            f"{title}: {theirs:.0f} s there;",
-            ", ".join(f"{each:.0f} s ({each / theirs:.2f})" for each in ours),
-            flush=True,
-        )
+def main(name, other, repeats="1"):
+    pythons = other, sys.executable
+    for python in pythons:
+        timed(python, [*RUNS[name], "-k", "test_golden"])  # warms the cache
+    rounds = [[timed(python, RUNS[name]) for python in pythons] for _ in range(int(repeats))]
+    theirs, ours = (statistics.median(each[side][0] for each in rounds) for side in (0, 1))
+    print(f"{name}: {theirs:.0f} s there, and {ours:.0f} s here ({ours / theirs:.2f})")
+    if name == "diff":
+        first = statistics.median(each[1][1] for each in rounds)
+        print(f"first confirmed regression: {first:.0f} s ({first / theirs:.2f})")
+        print("regressed there and not here:", sorted(rounds[0][0][2] - rounds[0][1][2]))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from drawn import CRASH, DROPPED, IDS, checks, result, terms
 from pinproof.commands.runs.confirming import RERUNS, RERUNS_OF_A_RACE, reruns_due
-from pinproof.results.records import Report, TargetFacts
+from pinproof.results.records import ModelFacts, Report, TargetFacts
 from pinproof.results.shards import extended
 from pinproof.results.sparing import needed_on_old
 from pinproof.results.verdict import Standing, decide
@@ -69,6 +69,14 @@ def test_sound_build_needs_one_check_of_each_folder_on_old():
 
     assert len(spared.checks) == 1 and decide(new, spared).status == 0
     assert decide(spared).status == decide(spared, new).status == 3  # it is no report of a build by itself
+
+
+def test_old_need_not_start_each_variant_of_a_model():
+    def started(pin, *checksums):
+        return run_of(pin, [result("a", "passed")], models=[ModelFacts(name="tiny", sha256=each) for each in checksums])
+
+    assert decide(started("2", "plain", "variant"), started("1", "plain")).status == 0
+    assert decide(started("2", "plain", "variant"), started("1", "plain", "edited")).status == 3
 
 
 def due(*failures):

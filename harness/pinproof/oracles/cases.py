@@ -66,6 +66,8 @@ def difference(was: Case, now: Case, same_kernels: bool = True) -> Difference | 
     """The worst way in which NEW's case is not OLD's. What either build got wrong is left to the other rules."""
     if was.refusal or (was.sent, was.basis) != (now.sent, now.basis) or was.racy or now.racy:
         return None
+    if any(each.failure.is_fatal for each in now.breaches):
+        return None
     if now.refusal:
         said = f"it is refused, and was served: {now.refusal}"
         return Difference("refused", said, is_loss=was.documented and not was.breaches)

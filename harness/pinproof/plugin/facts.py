@@ -50,7 +50,7 @@ def target_facts(target: Target) -> TargetFacts:
 
 def facts_of(resources: Resources) -> Facts:
     host = resources.host
-    models = {**host.models_used, **({host.own_model.name: host.own_model} if host.own_model else {})}
+    models = {**host.models_used, **({(own.name, own.sha256): own} if (own := host.own_model) else {})}
     return Facts(
         targets=list(map(target_facts, resources.targets.values())),
         models=[
@@ -60,7 +60,7 @@ def facts_of(resources: Resources) -> Facts:
                 architecture=each.architecture,
                 own=each == host.own_model or not each.is_probe,
             )
-            for name, each in models.items()
+            for (name, _), each in models.items()
         ],
         tolerances=[
             Tolerance(

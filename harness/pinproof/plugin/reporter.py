@@ -16,7 +16,7 @@ from pinproof.plugin.tracker import Tracker, group_of
 from pinproof.results.records import Asked, CheckResult, Report, Settings, Shard, header
 from pinproof.results.report import terminal
 from pinproof.results.report.files import concluded, write_reports
-from pinproof.results.shards import joined_targets, joined_tolerances
+from pinproof.results.shards import joined_models, joined_targets, joined_tolerances
 from pinproof.results.storage import report_to_json
 from pinproof.results.verdict import decide
 from pinproof.system.files import user_path
@@ -45,7 +45,7 @@ class Reporter:
             **{name: value for name, value in news if value and name != "result"}
             | {
                 "targets": joined_targets([*old.targets, *news.targets]),
-                "models": list({model.name: model for model in (*old.models, *news.models)}.values()),
+                "models": joined_models([*old.models, *news.models]),
                 "tolerances": joined_tolerances([*old.tolerances, *news.tolerances]),
                 "missing": list(dict.fromkeys([*old.missing, *news.missing])),
             }

@@ -299,9 +299,9 @@ class Runner:
             each.but(launches=[line for line in each.launches if (each.name, line) not in sent])
             for each in facts.targets
         ]
-        news = facts.but(targets=targets, models=[each for each in facts.models if each.name not in sent])
+        news = facts.but(targets=targets, models=[each for each in facts.models if each.sha256 + each.name not in sent])
         news = news.but(selected=[], mine=[], spared=[], inputs=[]) if sent else news
-        sent |= {"selection", *(each.name for each in news.models)}
+        sent |= {"selection", *(each.sha256 + each.name for each in news.models)}
         sent |= {(each.name, line) for each in targets for line in each.launches}
         return news
 

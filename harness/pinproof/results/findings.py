@@ -19,7 +19,8 @@ SLOWER, CHANGED = "slower", "changed"
 KINDS = (Kind.CRASH, Kind.HANG, Kind.WRONG, Kind.REFUSED, SLOWER, CHANGED)  # worst first
 NEWS = (*HARMS, Standing.UNLISTED)
 _ALIKE = ([Standing.REFUSED], [Standing.FAILED, Standing.REGRESSED], [Standing.UNLISTED], [Standing.CHANGED])
-_LONGEST_NAME, _MOST_NAMED = 40, 3
+_LONGEST_NAME, _MOST_NAMED = 40, 2
+_TEMPLATE = re.compile(r"[\[-]upstream\.(.+?)(-[a-z][a-z_]*|-\d{1,2})?\]")
 _USERS_OF = {
     **dict.fromkeys((SPECULATION, "mtp"), "speculative decoding"),
     **dict.fromkeys((VECTORS, "embeddings"), "embeddings and reranking"),
@@ -28,6 +29,7 @@ _USERS_OF = {
     "chat": "chat",
     "grammar": "constrained output",
 }
+_DIFFERENCES = {"refused": "request refused", "constraint": "constraint lost", "reuse": "less cache reuse"}
 _TARGETS = {JEV.name: "the jev proxy", IK.name: "ik_llama.cpp"}
 
 
@@ -123,7 +125,7 @@ def _name(ruling: Ruling) -> str:
     function = check.id.partition("[")[0].rpartition("::")[2].removeprefix("test_")
     code, _, detail = check.fault.code.partition(":")
     if code == AS_ON_OLD:
-        code = f"{detail.split()[0]}-differs"
+        code = _DIFFERENCES.get(aspect := detail.split()[0], f"{aspect} changed")
     elif check.fault.is_fatal:
         code = check.fault.kind
     elif not _has_a_name(check):
@@ -136,7 +138,8 @@ def _sentence(check: CheckResult) -> str:
     first, *rest = check.said.strip().splitlines() or [check.seen]
     if first.endswith(":") and rest:  # the server's own last words say why
         first = f"{first} {rest[-1]}"
-    text = ("this build no longer supports it: " if check.seen == "unsupported" else "") + " ".join(first.split())
+    lead = "a generated request fares differently than on the old build: " * check.fault.code.startswith(AS_ON_OLD)
+    text = ("this build no longer supports it: " if check.seen == "unsupported" else lead) + " ".join(first.split())
     return text.capitalize()[0] + text[1:] if re.match("[a-z]+ ", text) and not text.startswith("llama") else text
 
 
@@ -148,6 +151,7 @@ def _of_checks(group: list[Ruling]) -> Finding:
 
     first, *_ = rulings = tuple(sorted(group, key=usefulness))
     check, listing = first.check, _listing(first)
+    is_plain = listing.name or check.starts_the_line or check.fault.code.startswith(AS_ON_OLD)
     return Finding(
         name=_name(first),
         kind=CHANGED if first.standing is Standing.CHANGED else str(check.fault.kind),
@@ -155,7 +159,7 @@ def _of_checks(group: list[Ruling]) -> Finding:
         whom=_whom([each.check for each in rulings if each.relied_on == first.relied_on]),
         standing=first.standing,
         affects_you=first.relied_on,
-        expected="" if listing.name or check.starts_the_line else check.statement,
+        expected="" if is_plain else check.statement,
         link=listing.upstream,
         workaround=listing.workaround,
         rulings=rulings,
@@ -163,21 +167,31 @@ def _of_checks(group: list[Ruling]) -> Finding:
 
 
 def _whom(checks: Sequence[CheckResult]) -> str:
-    names = list(dict.fromkeys(map(_who_meets, sorted(checks, key=lambda check: not check.is_yours))))
-    names = [name for name in names if name] or ["any model"]
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else "")
+    """The user's own parts, or else what the checks that met it have run."""
+    if yours := [_part_of(check) for check in checks if check.is_yours]:
+        return _some(yours)
+    if templates := [found[1] for check in checks if (found := _TEMPLATE.search(check.id))]:
+        return f"chat with templates like {_some(templates)}"
+    written = [check for check in checks if "scenario" not in check.evidence]
+    users = list(filter(None, map(_users_of, written or checks)))
+    # A scenario has many features, and a fault need not depend on any.
+    return "any model" if len(users) < len(written or checks) else "seen with " * (not written) + _some(users)
 
 
-def _who_meets(check: CheckResult) -> str:
-    if check.is_yours:
-        part = next(iter(check.parts), YOUR_MODEL)
-        return f"{part} {check.line}" if part == YOUR_LINE and check.line else part
-    if template := re.search(r"[\[-]upstream\.(.+?)(-[a-z0-9_]+)?\]", check.id):
-        return f"the {template[1]} template"
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_MOST_NAMED]) + f" and {len(distinct) - _MOST_NAMED} more" * bool(distinct[_MOST_NAMED:])
+
+
+def _part_of(check: CheckResult) -> str:
+    part = next(iter(check.parts), YOUR_MODEL)
+    return f"{part} {check.line}" if part == YOUR_LINE and check.line else part
+
+
+def _users_of(check: CheckResult) -> str:
     feature = next((_USERS_OF[each] for each in (*check.concerns, check.promise) if each in _USERS_OF), "")
-    return _TARGETS.get(check.target) or " with ".join(
-        filter(None, [check.family and f"{check.family} models", feature])
-    )
+    models = check.family and f"{check.family} models"
+    return _TARGETS.get(check.target) or " with ".join(filter(None, [models, feature]))
 
 
 def _of_the_gate(case: SpeedCase) -> Finding:

@@ -1,5 +1,6 @@
 """Where a run, or a pair of runs, verified less than was asked."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
@@ -88,8 +89,7 @@ def differences_in_method(one: Report, other: Report) -> Iterator[str]:
     for name in ("device", "profile", "seed", "client", "mutant"):
         if getattr(first, name) != getattr(second, name):
             yield f"another {name} ({getattr(first, name)} and {getattr(second, name)})"
-    checksums = {model.name: model.sha256 for model in one.models}
-    if changed := [model.name for model in other.models if checksums.get(model.name, model.sha256) != model.sha256]:
+    if changed := _changed_models(one, other):
         yield f"another model ({changed[0]} has two checksums)"
     elif _own_model(one) != _own_model(other):
         yield f"another model ({first.model or 'the probes'} and {second.model or 'the probes'})"
@@ -102,6 +102,15 @@ def differences_in_method(one: Report, other: Report) -> Iterator[str]:
     for name, checksum in first.inputs.items():
         if second.inputs.get(name, checksum) != checksum:
             yield f"another version of {name}"
+
+
+def _changed_models(one: Report, other: Report) -> list[str]:
+    """A tiny model has variants under one name, and a run need not start them all."""
+    sides = [defaultdict[str, set[str]](set) for _ in range(2)]
+    for checksums, report in zip(sides, (one, other), strict=True):
+        for model in report.models:
+            checksums[model.name].add(model.sha256)
+    return [name for name, mine in sides[1].items() if mine - sides[0][name] and sides[0][name] - mine]
 
 
 def _own_model(report: Report) -> str | None:

@@ -162,4 +162,4 @@ def _with_faults(check: CheckResult, faults: list[Breach], is_accepted: Callable
 
 
 def _without_cases(check: CheckResult) -> CheckResult:
-    return check.but(evidence={key: check.evidence[key] for key in (CAUSE, GENERATED) if key in check.evidence})
+    return check.but(evidence={key: check.evidence[key] for key in check.evidence.keys() - {CASES, SMALLEST}})

@@ -2,7 +2,7 @@
 
 from pinproof.errors import BadInput
 from pinproof.results.gaps import differences_in_method
-from pinproof.results.records import Report, Shard, TargetFacts, Tolerance
+from pinproof.results.records import ModelFacts, Report, Shard, TargetFacts, Tolerance
 
 
 def joined_targets(targets: list[TargetFacts]) -> list[TargetFacts]:
@@ -13,6 +13,10 @@ def joined_targets(targets: list[TargetFacts]) -> list[TargetFacts]:
         known = {key: value for key, value in target.to_json().items() if value and value != "none"}
         rows[target.name] = before.but(**known | {"launches": list(dict.fromkeys(before.launches + target.launches))})
     return list(rows.values())
+
+
+def joined_models(models: list[ModelFacts]) -> list[ModelFacts]:
+    return list({(each.name, each.sha256): each for each in models}.values())
 
 
 def joined_tolerances(tolerances: list[Tolerance]) -> list[Tolerance]:
@@ -30,7 +34,7 @@ def extended(report: Report, more: Report) -> Report:
         partial=report.partial or more.partial,
         missing=list(dict.fromkeys([*report.missing, *more.missing])),
         targets=joined_targets([*report.targets, *more.targets]),
-        models=list({model.name: model for model in (*report.models, *more.models)}.values()),
+        models=joined_models([*report.models, *more.models]),
         seconds=round(report.seconds + more.seconds, 2),
     )
 
@@ -73,7 +77,7 @@ def join_shards(reports: list[Report]) -> Report:
         missing=list(dict.fromkeys([*absent, *(gap for report in reports for gap in report.missing)])),
         partial=any(report.partial for report in reports) or bool(not_run and not absent),
         targets=joined_targets([target for report in reports for target in report.targets]),
-        models=list({model.name: model for report in reports for model in report.models}.values()),
+        models=joined_models([model for report in reports for model in report.models]),
         tolerances=joined_tolerances([each for report in reports for each in report.tolerances]),
         checks=[checks[each] for each in dict.fromkeys([*selected, *checks]) if each in checks],
         not_run=not_run,

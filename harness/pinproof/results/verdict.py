@@ -273,9 +273,11 @@ class _Move:
         return replace(found, standing=Standing.CARRIED if is_listed or on_old else Standing.UNLISTED)
 
     def _regression(self, now: CheckResult) -> Ruling:
-        accepting = next((each for each in self._covering(now, self.new) if each.accepts), None)
+        listed = self._covering(now, self.new)
+        accepting = next((each for each in listed if each.accepts), None)
+        observed = next((each for each in listed if each.is_due and not each.listing.own), None)
         standing = Standing.ACCEPTED if accepting else Standing.REGRESSED
-        return Ruling(standing, now, entry=accepting or self._explanation(now))
+        return Ruling(standing, now, entry=accepting or observed or self._explanation(now))
 
     def _covering(self, check: CheckResult, side: Report) -> list[Expectation]:
         expected = self.expectations.of(check, side.target(check.target), side.settings.device)

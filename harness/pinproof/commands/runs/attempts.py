@@ -17,7 +17,7 @@ from pinproof.results.records import Report
 from pinproof.results.report import terminal
 from pinproof.results.report.files import publish, write_reports
 from pinproof.results.report.summary import verdict_line
-from pinproof.results.shards import joined_targets, joined_tolerances
+from pinproof.results.shards import joined_models, joined_targets, joined_tolerances
 from pinproof.results.verdict import decide
 from pinproof.servers.targets.host import Host
 from pinproof.system.cache import locked
@@ -45,7 +45,7 @@ def joined(attempts: list[Report]) -> Report:
         partial=attempts[-1].partial or bool(not_run),
         missing=list(dict.fromkeys(gap for attempt in attempts for gap in attempt.missing)),
         targets=joined_targets([target for attempt in attempts for target in attempt.targets]),
-        models=list({model.name: model for attempt in attempts for model in attempt.models}.values()),
+        models=joined_models([model for attempt in attempts for model in attempt.models]),
         tolerances=joined_tolerances([each for attempt in attempts for each in attempt.tolerances]),
         seconds=round(sum(attempt.seconds for attempt in attempts), 2),
     )

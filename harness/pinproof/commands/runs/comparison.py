@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pinproof.commands.runs.confirming import by_id, confirmed
+from pinproof.commands.runs.confirming import by_id, confirmed, reruns_due
 from pinproof.commands.runs.sides import NOTHING, Side, no_checks, run_sides
 from pinproof.commands.runs.spreading import needs_one_core, spread_probes
 from pinproof.commands.runs.store import Store, lasting_store
@@ -110,11 +110,11 @@ class Comparison:
 
     def _tell(self, before: Report, after: Report) -> None:
         """Only what has been confirmed, or needs no rerun."""
-        for each in findings_of(decide(after, before, self._terms)):
-            is_sure = each.standing is Standing.REFUSED or any(one.check.reruns for one in each.rulings)
-            if each.standing in (Standing.REGRESSED, Standing.REFUSED) and each.affects_you and is_sure:
-                if each.name not in self._told:
-                    write_line(f"pinproof: regressed: {each.name}: {each.sentence}")
+        due = reruns_due(verdict := decide(after, before, self._terms))
+        for each in findings_of(verdict):
+            is_news = each.blocks and each.standing in (Standing.REGRESSED, Standing.REFUSED)
+            if is_news and each.name not in self._told and due.keys().isdisjoint(each.ids):
+                write_line(f"pinproof: regressed: {each.name}: {each.sentence}")
                 self._told.add(each.name)
 
 

@@ -1,4 +1,4 @@
-"""Before anything is called a regression or a fix, it is run again on both sides."""
+"""Before anything is called a regression, it is run again on both sides."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,12 +28,15 @@ def reruns_due(verdict: Verdict) -> dict[str, int]:
     """By check. One check stands for all that share its cause, unless that turns out to be a race."""
     due = {each.check.id: 1 - _reruns_made(each) for each in verdict.that(Standing.CHANGED)}
     groups: dict[object, list[Ruling]] = {}
-    for each in verdict.that(Standing.REGRESSED, Standing.FIXED):
+    # A known defect that no longer shows can change no verdict, however often it is tried.
+    fixed = [each for each in verdict.that(Standing.FIXED) if each.was and each.was.outcome != "known"]
+    for each in verdict.that(Standing.REGRESSED) + fixed:
         if BETWEEN_BUILDS not in each.check.evidence and each.check.seen != "unsupported":
-            cause = cause_of(each.flaky_attempt if each.standing is Standing.FIXED else each)
-            alone = (each.check.is_yours or (each.was and each.was.outcome == "failed")) and each.check.id
-            groups.setdefault((each.standing, each.relied_on, cause, alone), []).append(each)
+            stands_alone = each.check.is_yours or each.standing is Standing.FIXED
+            groups.setdefault(each.check.id if stands_alone else (each.relied_on, cause_of(each)), []).append(each)
     for group in groups.values():
+        if any(each.standing is Standing.REGRESSED and each.entry and each.entry.is_due for each in group):
+            continue  # it has been seen to fail in every run of this very build
         first = max(group, key=lambda each: (_reruns_made(each), -each.check.seconds))
         for each in group if any(map(_races, group)) else [first]:
             due[each.check.id] = (RERUNS_OF_A_RACE if _races(each) else RERUNS) - _reruns_made(each)

@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 
 from pinproof.results.findings import Finding, by_cause
 from pinproof.results.records import CheckResult, Json, Report
@@ -14,7 +15,7 @@ from pinproof.results.verdict import HARMS, Standing, Verdict
 from pinproof.system.resources import FOLDERS
 from pinproof.system.text import headline, plural, printable
 
-_MOST_LINES, _MOST_LINES_IF_GREEN, _WIDTH = 45, 12, 120
+_MOST_LINES, _MOST_LINES_IF_GREEN, _WIDTH, _WORST = 45, 12, 120, 3
 _MARGIN = " " * len("refused  ")
 
 
@@ -58,38 +59,47 @@ def _wrapped(text: str, most: int) -> list[str]:
     return [_MARGIN + line for line in lines]
 
 
-def _finding_lines(finding: Finding, script: str, room: int) -> list[str]:
-    """With `room` 0 it is one line, with 1 it has its sentence, and with 2 all that is known."""
+class _Room(IntEnum):
+    """How much of a finding is shown."""
+
+    NAME = 0
+    SENTENCE = 1
+    PLACES = 2
+    ALL = 3
+
+
+def _finding_lines(finding: Finding, script: str, room: _Room) -> list[str]:
     whom = finding.whom + ("; the old build has it too" if finding.standing is Standing.UNLISTED else "")
-    head = f"{finding.kind:{len(_MARGIN)}}{finding.name}  ({whom})"
-    if not room:
-        return [head]
+    lines = [f"{finding.kind:{len(_MARGIN)}}{finding.name}  ({whom})"]
+    if room >= _Room.SENTENCE:
+        lines += _wrapped(finding.sentence, 3 if room is _Room.ALL else 2)
+    if room is _Room.ALL:
+        more = {"Expected": finding.expected, "Workaround": finding.workaround}
+        lines += [line for label, text in more.items() if text for line in _wrapped(f"{label}: {text}", 2)]
     places = {"Upstream": finding.link, "Reproduce": script}
-    more = {"Expected": finding.expected, "Workaround": finding.workaround} if room > 1 else {}
-    return [
-        head,
-        *_wrapped(finding.sentence, 3 if room > 1 else 2),
-        *(line for label, text in more.items() if text for line in _wrapped(f"{label}: {text}", 2)),
-        *filter(str.strip, [_MARGIN + "    ".join(f"{label}: {text}" for label, text in places.items() if text)]),
-    ]
+    if room >= _Room.PLACES and any(places.values()):
+        lines.append(_MARGIN + "    ".join(f"{label}: {text}" for label, text in places.items() if text))
+    return lines
 
 
 def _findings_within(lines: int, findings: list[Finding], scripts: Mapping[str, str]) -> list[str]:
     """The worst get the most room."""
-    shown = findings if len(findings) <= lines // 2 else findings[: max(lines // 2, 1)]
-    rest = [f"and {len(findings) - len(shown)} more, which -v shows"] * (shown != findings)
-    rooms = [0] * len(shown)
+    shown = findings[: max(lines // 2, 1)]
+    rooms = [_Room.NAME] * len(shown)
 
     def text() -> list[str]:
         parts = (_finding_lines(each, scripts.get(each.name, ""), rooms[at]) for at, each in enumerate(shown))
-        return [*itertools.chain(*parts), *rest]
+        rest = f"And {len(findings) - len(shown)} more. " * (shown != findings)
+        is_cut = rest or min(rooms) < _Room.PLACES
+        return [*itertools.chain(*parts), *([f"{rest}-v shows each in full, with its script."] if is_cut else [])]
 
-    for room, index in itertools.product((1, 2), range(len(shown))):
-        rooms[index] = room
+    worst = [(_Room.PLACES, index) for index in range(min(len(shown), _WORST))]
+    for room, index in (*worst, *itertools.product(list(_Room)[1:], range(len(shown)))) if shown else ():
+        before, rooms[index] = rooms[index], max(room, rooms[index])
         if len(text()) > lines:
-            rooms[index] = room - 1
+            rooms[index] = before
             break
-    return text()
+    return text() if shown else []
 
 
 def _ending(summary: Summary, verbose: bool, lines: int) -> list[str]:

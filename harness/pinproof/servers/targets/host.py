@@ -47,7 +47,7 @@ class Host:
         self.cpu_features: dict[str, list[str]] = {}  # by target
         self._devices_used: dict[str, None] = {}
         self.noises: dict[str, Noise] = {}  # by setup
-        self.models_used: dict[str, Model] = {}
+        self.models_used: dict[tuple[str, str], Model] = {}  # the variants of a tiny model share its name
         self.unstarted: list[tuple[Command, Model, StartFailed]] = []  # in the running check
         if not all(pin.is_attached for pin in spec.pins.values()):
             self._claim_device()
@@ -138,7 +138,7 @@ class Host:
         return self.mutant if self.mutant and self.mutant.target == target else None
 
     def _as_started(self, target: str, command: Command, model: Model) -> Command:
-        self.models_used[model.name] = model
+        self.models_used[model.name, model.sha256] = model
         self.pool.make_room_for(model)
         # A runaway allocation must not take the runner down. What a user's model needs is not ours to guess.
         command = replace(command, memory_bytes=_PROBE_MEMORY_BYTES) if model.is_probe else command
