@@ -79,6 +79,13 @@ def _listing(title: str, rulings: Sequence[Ruling]) -> Section:
     return Section(title, [(each.check.id, "") for each in rulings])
 
 
+def _fixes(rulings: Sequence[Ruling]) -> Section:
+    groups = by_cause(each.flaky_attempt for each in rulings)
+    return Section(
+        "Fixes", [(first.check.id, "\n".join(f"also: {each.check.id}" for each in rest)) for first, *rest in groups]
+    )
+
+
 def launch_results(verdict: Verdict) -> dict[str, CheckResult]:
     """By side, the check that started the user's line."""
     found = next((each for each in verdict.rulings if each.check.starts_the_line), None)
@@ -161,7 +168,7 @@ def sections(verdict: Verdict) -> list[Section]:
         _causes("Changed, with no rule broken", verdict.that(Standing.CHANGED), verdict),
         _causes("Outside what you rely on", verdict.that(*HARMS, Standing.UNLISTED, relied_on=False), verdict),
         _causes("Flaky", [each.flaky_attempt for each in verdict.rulings if each.flaky], verdict),
-        _listing("Fixes", verdict.that(Standing.FIXED)),
+        _fixes(verdict.that(Standing.FIXED)),
         Section(
             "Rounding and changes of form, which are not drift",
             [(check, "\n".join(said)) for check, said in surface.rounding(verdict).items()],
@@ -170,7 +177,7 @@ def sections(verdict: Verdict) -> list[Section]:
         *_surface_sections(verdict),
         _listing("Newly supported", verdict.that(Standing.GAINED)),
         _causes("Listed failures in what the old build could not do", verdict.that(Standing.KNOWN), verdict),
-        Section("Carried over", _reasons(steady) if moved else [], len(steady)),
+        Section("Carried over", _reasons(steady) if moved else []),
         Section("Remarks", [(each, "") for each in remarks(verdict)]),
     ]
     return [section for section in found if section.entries]
