@@ -78,7 +78,7 @@ def _plan(old: Side, new: Side, terms: Terms) -> str:
     told = (
         [*new.sources, *(f"not covered: {each}" for each in new.left_out), *new.gaps] if isinstance(new, Spec) else []
     )
-    told += [absence_of(name) for line in new.deployed for name in line.absent] if isinstance(new, Spec) else []
+    told += {absence_of(name): 0 for line in new.deployed for name in line.absent} if isinstance(new, Spec) else []
     return "\n".join([f"OLD {pins(old)}", f"NEW {pins(new)}", *(f"  {each}" for each in (*told, *terms.gaps))])
 
 

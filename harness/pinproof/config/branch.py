@@ -14,9 +14,12 @@ from pinproof.config.options import Options
 from pinproof.config.pins_file import Pins, find_pins, load_pins
 from pinproof.config.repository.checkout import Checkout
 from pinproof.config.repository.deployments.lines import Deployed
+from pinproof.config.repository.deployments.unread import Unread, may_be_rendered
+from pinproof.config.repository.images import build_of, moved_images, site_of
 from pinproof.config.repository.pins import Move, moves, patches_of, sites_of, the_one, with_tree
-from pinproof.config.repository.project import with_deployment
+from pinproof.config.repository.project import NO_DEPLOYMENT, ignores, with_deployment
 from pinproof.config.repository.sites import Form, Site
+from pinproof.config.repository.unjudged import refusal, unjudged
 from pinproof.config.resolve import deployment_of, line_in, pinned_in, with_checksums
 from pinproof.config.spec import YOUR_TRACES, Baseline, Spec
 from pinproof.config.targets import IK, KINDS, LLAMA, owner_of
@@ -24,12 +27,14 @@ from pinproof.errors import BadInput, CannotVerify
 from pinproof.system import resources
 from pinproof.system.files import user_path
 from pinproof.system.git import commit_of, git
+from pinproof.system.progress import say
 
 _MODELS = ("model", "draft_model")
 _NO_CODE = re.compile(
     r"(?i)(^|/)(readme|changelog|licen[cs]e|contributing)[^/]*$|^(docs|\.github|\.pinproof)/|/\.pinproof/"
 )
-_NOT_INPUTS = {"relies_on", "families", "pinned_in", "deployment"}
+_MOST_NOTES = 10
+_NOT_INPUTS = {"relies_on", "families", "pinned_in", "deployment", "ignore_unread"}
 
 
 @dataclass(frozen=True)
@@ -93,27 +98,33 @@ class Branch:
         )
         gaps = self._other_lanes(pair.new)
         was, now = (self._sites(each) for each in (self._then, self._now))
-        if not (now or self._after.pins):
+        deployed = deployment_of(options, self._after, self._now, spec, discover=True)
+        former = self._former_deployment()
+        now_run = [*now, *(site for line in deployed.lines if not self._named and (site := site_of(line, now)))]
+        if not (now_run or self._after.pins):
             raise BadInput(
                 'no pin of llama.cpp was found in this repository. This line of pins.toml gives one:\n  llama = "BUILD"'
             )
-        self._add_moves(pair, moves(was, now, self._then), was)
-        deployed = deployment_of(options, self._after, self._now, spec, discover=True)
-        former = self._former_deployment()
-        old_line = spec.line and ((not options.server_args and self._former_line()) or spec.line)
         lines = {line.name: line for line in former.lines}
-        edited = [line for line in deployed.lines if lines.get(line.name) != line]
-        unread = [
-            each for each in deployed.unreadable if each.partition(" ")[0].partition(":")[0] in self._then.changed
-        ]
-        is_touched = edited or unread or old_line != spec.line or self._touches_the_stack() or self._touches_own_code()
+        kept = [(lines[line.name], line) for line in deployed.lines if line.name in lines]
+        images = [each for each in moved_images(kept, was, now) if not self._named or each.new in now]
+        self._add_moves(pair, [*moves(was, now, self._then), *images], was)
+        old_line = spec.line and ((not options.server_args and self._former_line()) or spec.line)
+        edited = [line for line in deployed.lines if lines.get(line.name) != line or self._may_be_rendered_anew(line)]
+        notes = self._noted(unjudged(former, deployed, self._then, spec.folder), gaps)
+        is_touched = edited or old_line != spec.line or self._touches_the_stack() or self._touches_own_code()
         if is_touched and not pair.new.keys() & {LLAMA.name}:
-            self._add_standing_pin(pair, now, edited)
+            self._add_standing_pin(pair, now_run, edited)
         if not pair.new:
             if gaps:
                 raise CannotVerify("; ".join(gaps))
+            notes += [f"the new image of {new.name}" for old, new in kept if old.image != new.image]
+            for note in notes:
+                say(f"not covered: {note}")
             return None
-        deployed.lines = self._served_by(pair, deployed.lines, edited, now, gaps)
+        pair.left_out += notes
+        edited += [new for old, new in kept if old.image != new.image]
+        deployed.lines = self._served_by(pair, deployed.lines, edited, gaps)
         if self.patches:
             pair.left_out.append(f"your patches, which were not applied: {', '.join(self.patches[:5])}")
         new = replace(
@@ -130,6 +141,26 @@ class Branch:
         brought = (name for name in KINDS if pair.new.keys() & {name, owner_of(name)})
         added = [name for name in brought if not pair.old.keys() & {name, owner_of(name)}]
         return self._with_own_models(Change(self._with_former_code(old), new, added, gaps))
+
+    @property
+    def _named(self) -> list[str]:
+        return pinned_in(self._options, self._after, self._now, self._spec.folder)
+
+    def _noted(self, unread: list[Unread], gaps: list[str]) -> list[str]:
+        """Such a change is a gap, unless the user has said what their deployment is. Then it is only named."""
+        spec, lists = self._spec, self._after.lists
+        is_off = NO_DEPLOYMENT in (self._options.deployment or lists.get("deployment", ()))
+        is_ignored, named = ignores(self._after, self._now), {self._now.name_of(path) for path in spec.deployment}
+        is_searched = not (spec.deployment or spec.line or is_off)
+        refused = [each for each in unread if (is_searched or each.file in named) and not is_ignored(each.file)]
+        gaps += [refusal(refused, lists.get("ignore_unread", ()), self._now.root, spec.folder)] if refused else []
+        return [f"what cannot be read: {each.cause}" for each in unread if each not in refused][:_MOST_NOTES]
+
+    def _may_be_rendered_anew(self, line: LaunchLine) -> bool:
+        """A named file that git does not see has no earlier version. It may have been made from any other."""
+        unseen = (name for path in self._spec.deployment if (name := self._now.name_of(path)) not in self._now.names)
+        is_made = any(line.origin.startswith(f"{name}:") or line.origin == name for name in unseen)
+        return is_made and any(not _NO_CODE.search(name) and may_be_rendered(name) for name in self._then.changed)
 
     def _touches_own_code(self) -> bool:
         """A program may read any file of its repository, but its documentation."""
@@ -166,8 +197,7 @@ class Branch:
         return replace(old, code_folder=former(Path.cwd())) if old.client else old
 
     def _sites(self, checkout: Checkout) -> list[Site]:
-        named = pinned_in(self._options, self._after, self._now, self._spec.folder)
-        below = Path(self._now.name_of(self._spec.folder.resolve()))
+        named, below = self._named, Path(self._now.name_of(self._spec.folder.resolve()))
         found, own = sites_of(checkout, named), self._now.name_of(self._path)
         if not checkout.commit and (
             idle := [each for each in named if each != own and not any(one.is_named_by(each) for one in found)]
@@ -231,20 +261,23 @@ class Branch:
             pair.old |= self._before.pins
 
     def _served_by(
-        self, pair: _Pair, lines: list[LaunchLine], edited: list[LaunchLine], sites: list[Site], gaps: list[str]
+        self, pair: _Pair, lines: list[LaunchLine], edited: list[LaunchLine], gaps: list[str]
     ) -> list[LaunchLine]:
-        """A line whose own image holds another build is not run on this one."""
-        builds = {site.text: site.build for site in sites if site.form is Form.IMAGE}
-        running = {str(pin.number or pin) for pin in pair.new.values()}
-        is_named = bool(running & set(builds.values()))
-        apart = [line for line in lines if is_named and builds.get(line.image, next(iter(running))) not in running]
-        pair.left_out += [f"{line.name}, whose image is another" for line in apart if line not in edited]
+        """A line whose own image holds another build is not run on this one, if this one has a line of its own.
+
+        If it has none, something that we have not read may put it in the place of theirs."""
+        builds = {line.name: build_of(site.pin) for line in lines if (site := site_of(line)) and site.pin}
+        running, changed = set(map(build_of, pair.new.values())), {line.name for line in edited}
+        others = {name for name, build in builds.items() if build not in running and running & {*builds.values()}}
+        apart = [line for line in lines if line.name in others]
+        pair.left_out += [f"{line.name}, whose image is another" for line in apart]
+        pair.sources += [f"{line.origin} runs {line.image}, so {line.name} has no checks in this run" for line in apart]
         gaps += [
             f"{line.origin} has changed too, and runs another build; give it a job of its own with --pinned-in"
             for line in apart
-            if line in edited and not self._options.pinned_in
+            if line.name in changed and not self._options.pinned_in
         ]
-        return [line for line in lines if line not in apart]
+        return [line for line in lines if line.name not in others]
 
     def _former_deployment(self) -> Deployed:
         """A branch may mend what could not be read."""

@@ -59,6 +59,7 @@ class _File(_Targets):
     families: Texts = ()
     deployment: Texts = ()
     pinned_in: Texts = ()
+    ignore_unread: Texts = ()
     stand_ins: dict[str, str] = {}  # noqa: RUF012
     cuda: _Targets = _Targets()
     vulkan: _Targets = _Targets()

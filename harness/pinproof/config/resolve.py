@@ -49,7 +49,7 @@ def deployment_of(options: Options, file: Pins, checkout: Checkout, spec: Spec, 
     is_off = NO_DEPLOYMENT in (options.deployment or file.lists.get("deployment", ()))
     if not spec.deployment and (is_off or spec.line or not discover):
         return Deployed()
-    return deployed_in(checkout, spec.folder, spec.deployment, file.stand_ins, spec.model)
+    return deployed_in(checkout, spec.folder, spec.deployment, file, spec.model)
 
 
 def pinned_in(options: Options, file: Pins, checkout: Checkout, folder: Path) -> list[str]:

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from pinproof.errors import PinproofError
+from pinproof.errors import BadInput, PinproofError
 from pinproof.system import reaper
-from pinproof.system.files import MAX_FILE_BYTES
+from pinproof.system.files import MAX_FILE_BYTES, read_text
 from pinproof.system.git import git, git_bytes
 
-_MENTION = re.compile(rb"(?<!o)l\0?l\0?a\0?m\0?a|\.gguf")  # with the zero bytes of UTF-16
+_MENTION = re.compile(rb"llama(?<!ollama)|\.gguf|:server(-\w+)*-b\d{4}")
+_HINTS = (b"llama", b".gguf", b":server-")  # which are found many times faster
 _SHARED = re.compile(r"(^|/)(node_modules|\.?venv|\.env|models|[^/]*\.gguf)$")
 _NEVER_READ = re.compile(
     r"\.(mdx?|rst|adoc|html?|css|svg|png|jpe?g|gif|webp|pdf|ipynb|gguf|bin|safetensors|so|a|zip|gz|jsonl|log|csv|sum)$"
@@ -57,6 +58,7 @@ class Checkout:
     commit: str = ""  # if the files are not the working tree's
     changed: frozenset[str] = frozenset()  # between that commit and the working tree
     present: "Checkout | None" = field(default=None, repr=False)
+    _holding: dict[re.Pattern[str], list[str]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def around(cls, folder: Path) -> "Checkout":
@@ -141,20 +143,50 @@ class Checkout:
         return sorted(each.rstrip("/") or "." for each in folders if all(each + part in names for part in needed))
 
     @cached_property
-    def mentioning(self) -> list[str]:
-        """The files that speak of llama or of a GGUF, by their name or their text."""
+    def mentioning(self) -> dict[str, None]:
+        """The files that speak of llama or of a GGUF, by their name or their text. They are in order."""
         if self.present:
             unchanged = (name for name in self.present.mentioning if name not in self.changed)
-            return sorted([*unchanged, *filter(self._mentions, self.changed & self._entries.keys())])
-        return list(filter(self._mentions, self.names))
+            return dict.fromkeys(sorted([*unchanged, *filter(self._mentions, self.changed & self._entries.keys())]))
+        return dict.fromkeys(filter(self._mentions, self.names))
+
+    def yaml_holding(self, pattern: re.Pattern[str]) -> list[str]:
+        if pattern not in self._holding:
+            kept = {*self.present.yaml_holding(pattern)} - self.changed if self.present else set()
+            names = (
+                name for name in (self.changed if self.present else self.names) if name.endswith((".yaml", ".yml"))
+            )
+            found = (name for name in names if self.is_searched(name) and pattern.search(self._roughly(name)))
+            self._holding[pattern] = sorted({*kept, *found})
+        return self._holding[pattern]
+
+    def is_searched(self, name: str) -> bool:
+        """False for documentation, data and upstream's own source."""
+        return not (_NEVER_READ.search(name) or any(tree == "." or name.startswith(f"{tree}/") for tree in self.trees))
+
+    def text_of(self, name: str) -> str:
+        """Empty if there is no such file, or if it is no text."""
+        with suppress(BadInput):
+            return read_text(self.root / name) if (self.root / name).is_file() else ""
+        # Such as a batch file in a Windows code page.
+        data = self._bytes_of(name)
+        return "" if b"\0" in data else data.decode(errors="replace").replace("\r\n", "\n")
+
+    def _bytes_of(self, name: str) -> bytes:
+        with suppress(OSError), open(f"{self.root}/{name}", "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            return file.read(size) if size <= MAX_FILE_BYTES else b""
+        return b""
+
+    def _roughly(self, name: str) -> str:
+        """Its ASCII, in whichever encoding it was saved."""
+        return self._bytes_of(name).replace(b"\0", b"").decode("ascii", errors="ignore").replace("\r", "\n")
 
     def _mentions(self, name: str) -> bool:
-        if _NEVER_READ.search(name) or any(tree == "." or name.startswith(f"{tree}/") for tree in self.trees):
+        if not (self.is_searched(name) and (data := self._bytes_of(name))):
             return False
-        with suppress(OSError), open(f"{self.root}/{name}", "rb", buffering=0) as file:
-            limit = os.fstat(file.fileno()).st_size
-            return limit <= MAX_FILE_BYTES and bool(_MENTION.search((os.fsencode(name) + file.read(limit)).lower()))
-        return False
+        data = (os.fsencode(name) + data).replace(b"\0", b"").lower()  # without the zero bytes of UTF-16
+        return any(map(data.__contains__, _HINTS)) and bool(_MENTION.search(data))
 
     def name_of(self, path: Path) -> str:
         """From the root, where it lies below that."""

@@ -16,6 +16,10 @@ class Table(dict[str, Any]):
     line = 0
 
 
+class Replacement(list[Any]):
+    """Holds a value that compose's !override or !reset puts in place of an earlier file's."""
+
+
 class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [each for each in kinds if each[0].endswith((":merge", ":null"))]
@@ -30,10 +34,10 @@ def _table(loader: _Loader, node: Any) -> Table:
 
 
 def _tagged(loader: _Loader, tag: str, node: Any) -> Any:
-    """Such as compose's !override."""
-    if isinstance(node, yaml.MappingNode):
-        return _table(loader, node)
-    return loader.construct_sequence(node, True) if isinstance(node, yaml.SequenceNode) else node.value
+    value = node.value
+    if not isinstance(node, yaml.ScalarNode):
+        value = _table(loader, node) if isinstance(node, yaml.MappingNode) else loader.construct_sequence(node, True)
+    return Replacement([value if tag == "override" else None]) if tag in ("override", "reset") else value
 
 
 _Loader.add_constructor("tag:yaml.org,2002:map", _table)
@@ -87,5 +91,9 @@ def scalars_in(text: str) -> Iterator[tuple[tuple[str, ...], Scalars]]:
             for each in node.value:
                 yield from walk(each, keys)
 
-    for document in yaml.compose_all(_as_yaml(text), _Loader):
+    for document in nodes_in(text):
         yield from walk(document, ())
+
+
+def nodes_in(text: str) -> list[Any]:
+    return list(yaml.compose_all(_as_yaml(text), _Loader))

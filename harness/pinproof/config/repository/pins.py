@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from pathlib import PurePosixPath
 
 from pinproof.builds.pins.commit import CommitPin
 from pinproof.builds.pins.source import SourcePin
+from pinproof.config.repository.build_arguments import sites_of_builds
 from pinproof.config.repository.checkout import Checkout, is_secondary
 from pinproof.config.repository.sites import Form, Site, names_ik
 from pinproof.config.repository.spotting import sites_in
@@ -37,11 +37,24 @@ def sites_of(checkout: Checkout, named: Sequence[str] = ()) -> list[Site]:
     found = [*_submodules(checkout), *(Site(tree, 0, "", Form.TREE, "a copy", None) for tree in checkout.trees)]
     readable = [name for name in files or checkout.mentioning if (checkout.root / name).is_file()]
     found += [site for name in readable if named or not is_secondary(name) for site in _in_file(checkout, name)]
+    found = _with_build_arguments(found, checkout)
     if not (named or any(site.form < Form.WRAPPER for site in found)):
         found += [site for name in filter(is_secondary, readable) for site in _in_file(checkout, name)]
     distinct = {(site.file, site.spans): site for site in reversed(found)}.values()
     chosen = (site for site in distinct if not named or any(map(site.is_named_by, named)))
     return sorted(chosen, key=lambda site: (site.form, site.file, site.line))
+
+
+def _with_build_arguments(found: list[Site], checkout: Checkout) -> list[Site]:
+    given, in_use, built = list[Site](), set[tuple[str, str]](), set[str]()
+    for dockerfile, sites in sites_of_builds(checkout):
+        built.add(dockerfile)
+        in_use |= {(site.file, site.text) for site in sites}
+        given += [site for site in sites if not is_secondary(site.file)]
+    own = (replace(site, is_default=site.file in built and (site.file, site.text) not in in_use) for site in found)
+    # The same text may have been spotted without its Dockerfile, which says more of it.
+    places = {(site.file, site.line) for site in given if site.file not in built}
+    return [*(site for site in own if (site.file, site.line) not in places), *given]
 
 
 def _in_file(checkout: Checkout, name: str) -> list[Site]:
@@ -89,6 +102,8 @@ def moves(before: Sequence[Site], after: Sequence[Site], then: Checkout) -> list
     """Sites are paired by what stays the same in them, as a branch may also rename a file or reorder its entries."""
     old, new = list(before), [_as_checked_out(site, before) for site in after]
     likenesses = (
+        lambda site: (site.file, site.key, site.owner, site.text),
+        lambda site: (site.file, site.key, site.owner),
         lambda site: (site.file, site.key, site.text),
         lambda site: (site.file, site.key),
         lambda site: (site.target, site.text),
@@ -127,6 +142,7 @@ def _as_checked_out(site: Site, before: Sequence[Site]) -> Site:
 def the_one(candidates: Sequence[Move], device: str, problem: str) -> Move:
     """The move that stands for all of them. A form with no build number is taken to follow one that has it."""
     sure = [each for each in candidates if each.new.form < Form.WRAPPER] or candidates
+    sure = [each for each in sure if not each.new.is_default] or sure
     sure = [each for each in sure if each.old] or sure
     numbered = [each for each in sure if each.new.pin and each.new.pin.number]
     rivals = numbered or [each for each in sure if each.new.form == sure[0].new.form]
@@ -144,12 +160,18 @@ def the_one(candidates: Sequence[Move], device: str, problem: str) -> Move:
 
 
 def _ambiguous(rivals: Sequence[Move], problem: str) -> str:
-    rows = [
-        f"  {each.new.place} {each.new.key}: {f'{each.old.text} -> ' if each.old else ''}{each.new.text}"
+    sites = list({(each.new.place, each.new.text): each.new for each in rivals}.values())
+
+    def name_of(site: Site) -> str:
+        """The shortest that fits no other."""
+        names = (site.file, f"{site.file}#{site.key}", f"{site.file}#{site.owner}")
+        return next((name for name in names if sum(each.is_named_by(name) for each in sites) == 1), names[-1])
+
+    rows = dict.fromkeys(
+        f"  {name_of(each.new)}, line {each.new.line}: {f'{each.old.text} -> ' if each.old else ''}{each.new.text}"
         for each in rivals[:_MOST_LISTED]
-    ]
-    first = rivals[0].new
-    name = f"{first.file}#{first.key}" if Counter(each.new.file for each in rivals)[first.file] > 1 else first.file
+    )
+    name = name_of(sites[0])
     settle = f"This line of pins.toml settles it, or the option --pinned-in:\n  pinned_in = {json.dumps(name)}"
     return "\n".join([f"{problem}:", *rows, settle])
 

@@ -31,6 +31,8 @@ class Site:
     pin: Pin | None
     spans: tuple[tuple[int, int], ...] = ()  # of the text that holds the version, in the file with plain line ends
     is_ik: bool = False
+    owner: str = ""  # the service, container or stage that it belongs to
+    is_default: bool = False  # of a Dockerfile's ARG that a build overrides
 
     @property
     def target(self) -> str:
@@ -50,9 +52,9 @@ class Site:
         return str((self.pin and self.pin.number) or self.pin or self.text)
 
     def is_named_by(self, name: str) -> bool:
-        """`name` is FILE or FILE#KEY."""
+        """`name` is FILE, FILE#KEY or FILE#OWNER."""
         file, _, key = name.partition("#")
-        return self.file == file and key in ("", self.key)
+        return self.file == file and key in ("", self.key, self.owner)
 
 
 def names_ik(text: str) -> bool:

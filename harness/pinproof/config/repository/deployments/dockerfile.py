@@ -10,10 +10,11 @@ from pathlib import Path, PurePosixPath
 from dockerfile_parse import DockerfileParser
 
 from pinproof.config.places import Places
+from pinproof.config.repository.deployments import trail
 from pinproof.config.repository.deployments.service import Service
 from pinproof.config.repository.deployments.variables import interpolated
+from pinproof.config.repository.launchers import variables_used
 from pinproof.config.words import Value
-from pinproof.system.files import read_text
 
 
 def _command(text: str) -> tuple[Value, ...]:
@@ -38,7 +39,7 @@ def _copied(operands: list[str], context: Path, workdir: str) -> list[tuple[str,
 
 def read_dockerfile(path: Path, name: str, context: Path | None = None, given: dict[str, str] | None = None) -> Service:
     """`given` are the arguments of the build."""
-    parser = DockerfileParser(fileobj=io.BytesIO(read_text(path).encode()))
+    parser = DockerfileParser(fileobj=io.BytesIO(trail.read(path).encode()))
     service = Service(PurePosixPath(name).parent.name or "server", name, Places(path.parent, ()), built_from=path)
     empty, stages, stage = service, dict[str, Service](), ""
     arguments = {key: Value.of(value) for key, value in (given or {}).items()}
@@ -48,7 +49,7 @@ def read_dockerfile(path: Path, name: str, context: Path | None = None, given: d
         plain = [each.text for each in operands]
         if kind == "FROM" and (plain := [each for each in plain if not each.startswith("--")]):
             stages[stage], stage = service, plain[-1].lower()
-            service = stages.get(plain[0].lower()) or replace(empty, image=plain[0])
+            service = stages.get(plain[0].lower()) or replace(empty, image=plain[0], uses=variables_used(text))
         elif kind == "ARG":
             arguments = dict(filter(None, map(Value.assignment, operands))) | arguments
         elif kind == "ENV" and operands:

@@ -1,109 +1,59 @@
-"""Tells which kind a deployment file is, and finds those of a repository."""
+"""Finds the deployments of a repository."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pinproof.config.line import LaunchLine
-from pinproof.config.places import Places
 from pinproof.config.repository.checkout import Checkout, is_secondary
-from pinproof.config.repository.deployments.compose import partners, read_compose
-from pinproof.config.repository.deployments.dockerfile import read_dockerfile
-from pinproof.config.repository.deployments.kubernetes import read_kubernetes
+from pinproof.config.repository.deployments.compose import IS_COMPOSE
+from pinproof.config.repository.deployments.gitops import APPLIES_A_FOLDER
+from pinproof.config.repository.deployments.kustomize import FILE_NAMES, kustomization_in
 from pinproof.config.repository.deployments.lines import Deployed
-from pinproof.config.repository.deployments.llama_swap import read_llama_swap
-from pinproof.config.repository.deployments.service import Service
-from pinproof.config.repository.deployments.systemd import read_unit
-from pinproof.config.repository.documents import documents_in
-from pinproof.config.words import Value
+from pinproof.config.repository.deployments.reading import TEMPLATE, Reader, kind_of
+from pinproof.config.repository.deployments.unread import launchers_among
+from pinproof.config.repository.launchers import starts_the_server
 from pinproof.errors import BadInput
 from pinproof.system.files import read_text
 
-_KINDS = {
-    "yaml": r".*\.(ya?ml|json)(\.(j2|tm?pl|gotmpl|template|in))?",
-    "preset": r".*\.ini",
-    "unit": r".*\.(service|container)",
-    "dockerfile": r"(.*\.)?(Docker|Container|docker)file(\..*)?",
-    "script": r".*\.(sh|bash)",
-}
 _STARTS_US = re.compile(
-    r"(?im)^[^#\n]*(llama[-_]server|llama serve|LLAMA_ARG_|llama[._-]?cpp[:@\"']|/llama[._-]?cpp$|llama-swap)"
+    r"(?im)^[^#\n]*(llama[-_]server|llama serve|LLAMA_ARG_|llama[._-]?cpp[\w-]*[:@\"']|/llama[._-]?cpp$|llama-swap"
+    r"|\.gguf|:server-)"
 )
-_TEMPLATE = re.compile(
-    r"(?m)^[^#\n]*(?<!\$)(\{\{-?\s*(\.Values|\.Release|include|if|range|with|toYaml|end)\b|\{%)|: \{\{|- \{\{"
-)
-_HOLDS_A_CHAT_TEMPLATE = re.compile(r"add_generation_prompt|\bin messages\b")
 _IN_A_COMMAND = re.compile(
     r"(?im)^\s*(-|image:|command:|cmd:|args:|repository:).*(llama[-_]server|llama.cpp|LLAMA_ARG_)"
 )
 _KINDS_READ = "compose, Kubernetes, llama-swap, a router's preset, a systemd unit, a Dockerfile or a script"
 
 
-def _kind_of(name: str) -> str | None:
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, PurePosixPath(name).name)), None)
-
-
-def _add_yaml(found: Deployed, path: Path, name: str, checkout: Checkout) -> None:
-    is_template = _TEMPLATE.search(text := read_text(path)) and not _HOLDS_A_CHAT_TEMPLATE.search(text)
-    if is_template or (not path.name.endswith((".yaml", ".yml", ".json")) and "{{" in text):
-        raise BadInput(
-            f"{name} is a template, and must be rendered first; give what comes out with --deployment, "
-            "as after `helm template . > rendered.yaml`"
-        )
-    documents = [each for each in documents_in(text, name) if isinstance(each, dict)]
-    first = documents[0] if documents else {}
-    if isinstance(first.get("services"), dict) and "kind" not in first:
-        found.files += filter(None, [partners(path)[1]])
-        services = read_compose(path, name)
-    elif isinstance(models := first.get("models"), dict) and any("cmd" in (each or "") for each in models.values()):
-        services = list(read_llama_swap(path, name, Service("", name, Places(path.parent))))
-    elif any("kind" in each for each in documents) or re.fullmatch(r"values.*\.ya?ml", path.name):
-        others = [checkout.root / each for each in checkout.mentioning if each.endswith((".yaml", ".yml"))]
-        services = read_kubernetes(path, name, others)
-    else:
-        services = []
-    for service in services:
-        found.add(service)
-
-
-def _add_file(found: Deployed, path: Path, checkout: Checkout) -> None:
-    kind = _kind_of(name := checkout.name_of(path))
-    host = Service(path.stem, name, Places(path.parent))
-    if kind is None:  # such as what `helm template` wrote
-        kind = "yaml" if re.search(r"(?m)^(kind|services|models):", read_text(path)) else "script"
-    if kind == "yaml":
-        _add_yaml(found, path, name, checkout)
-    elif kind == "preset":
-        words = map(Value.of, ("llama-server", "--models-preset", str(path)))
-        found.add(replace(host, program=tuple(words)))
-    elif kind == "unit":
-        found.add(read_unit(path, name))
-    elif kind == "dockerfile":
-        found.add(read_dockerfile(path, name))
-    else:
-        found.add_script(host, Value.of(read_text(path)), given=())
-
-
 def read_deployments(paths: Sequence[Path], checkout: Checkout) -> Deployed:
     """The files that the user has named. Each must start a llama-server."""
     found = Deployed()
     for path in paths:
-        before = len(found.lines)
+        path = kustomization_in(path) or path
         if path.is_dir():
-            inside = discover(checkout, path)
-            found.lines += inside.lines
-            if inside.unreadable:
-                raise BadInput(inside.unreadable[0])
+            part = discover(checkout, path)
+            if cause := next((each.cause for each in part.unread if each.is_sure), None):
+                raise BadInput(cause)
         else:
-            _add_file(found, path, checkout)
-        if len(found.lines) == before:
+            part = Reader(checkout, is_strict=True).read(path)
+        if not part.lines:
             raise BadInput(f"{checkout.name_of(path)} starts no llama-server; pinproof reads {_KINDS_READ}")
+        found.take(part)
     return _named(found, checkout)
 
 
+def in_scope(names: Iterable[str], checkout: Checkout, folder: Path) -> list[str]:
+    """Those below `folder`, but for tests, examples and documentation."""
+    lead = "" if (below := checkout.name_of(folder.resolve())) == "." else f"{below}/"
+    inside = (name for name in sorted(set(names)) if name.startswith(lead) and checkout.is_searched(name))
+    return [name for name in inside if not is_secondary(name.removeprefix(lead))]
+
+
 def _is_likely(name: str, checkout: Checkout) -> bool:
+    """Of a file that mentions llama."""
     try:
         text = read_text(checkout.root / name)
     except BadInput:
@@ -112,48 +62,39 @@ def _is_likely(name: str, checkout: Checkout) -> bool:
         return bool(re.search(r"(?im)^\s*(m|model|hf|hf-repo|LLAMA_ARG_MODEL)\s*=\s*\S*(gguf|\w/\S+:\w)", text))
     if name.endswith(".json"):
         return '"apiVersion"' in text and bool(_STARTS_US.search(text))
-    if _kind_of(name) == "yaml" and _TEMPLATE.search(text):
+    if kind_of(name) == "yaml" and TEMPLATE.search(text):
         return bool(_IN_A_COMMAND.search(text)) and "kind: CustomResourceDefinition" not in text
-    has_partner = any(each and checkout.name_of(each) in checkout.mentioning for each in partners(checkout.root / name))
-    return bool(
-        _STARTS_US.search(text) or has_partner or (re.search(r"(?m)^\s+(build|extends):", text) and "compose" in name)
-    )
+    if kind_of(name) in ("script", "yaml") and not re.search(r"(?i)llama[-_. ]?(serve|cpp|arg|swap)", text):
+        return starts_the_server(text)
+    return kind_of(name) in ("unit", "dockerfile") or bool(_STARTS_US.search(text))
+
+
+def _candidates(checkout: Checkout, folder: Path) -> list[str]:
+    """A file that is laid over another, or that uses one, need not mention llama itself."""
+    if not checkout.mentioning:
+        return []
+    own = (name for name in in_scope(checkout.mentioning, checkout, folder) if kind_of(name))
+    others = [name for name in checkout.names if name.endswith((*FILE_NAMES, ".service", ".container"))]
+    others += [*checkout.yaml_holding(IS_COMPOSE), *checkout.yaml_holding(APPLIES_A_FOLDER)]
+    names = in_scope([*(name for name in own if _is_likely(name, checkout)), *others], checkout, folder)
+    return [name for name in names if kind_of(name) and (checkout.root / name).is_file() and ".github/" not in name]
 
 
 def discover(checkout: Checkout, folder: Path) -> Deployed:
-    """Those below `folder`, but for tests and examples."""
-    below = checkout.name_of(folder.resolve())
-    composed = (name for name in checkout.names if re.search(r"compose[\w.-]*\.ya?ml$", name))
-    names = {name for name in (*checkout.mentioning, *composed) if _kind_of(name) and not name.startswith(".github/")}
-    names = {
-        name
-        for name in names
-        if PurePosixPath(name).is_relative_to(below) and not is_secondary(str(PurePosixPath(name).relative_to(below)))
-    }
-    parts = {}
-    for name in sorted(name for name in names if (checkout.root / name).is_file() and _is_likely(name, checkout)):
-        parts[name] = part = Deployed()
-        try:
-            _add_file(part, checkout.root / name, checkout)
-        except BadInput as error:
-            part.lines = []
-            is_tool = _kind_of(name) == "script" and name not in checkout.changed
-            is_ours = _kind_of(name) == "preset" or name in checkout.mentioning
-            (part.passed_over if is_tool else part.unreadable).extend([str(error)] * is_ours)
-    # A preset, a script or a Dockerfile that another file uses is run as that file runs it.
-    used = {
-        checkout.name_of(path)
-        for name, part in parts.items()
-        for path in _used_by(part)
-        if checkout.name_of(path) != name
-    }
-    found = Deployed()
+    reader, found = Reader(checkout), Deployed()
+    parts = {name: reader.read(checkout.root / name) for name in _candidates(checkout, folder)}
+    # A preset, a script, a manifest or a Dockerfile that another file uses is run as that file runs it.
+    uses = {name: {*map(checkout.name_of, _used_by(part))} - {name} for name, part in parts.items()}
+    used = {each for name, files in uses.items() for each in files if name not in uses.get(each, ())}
     for part in (part for name, part in parts.items() if name not in used):
         # An image that only offers the program, with no flag, is no deployment.
-        found.lines += [line for line in part.lines if line.model or line.settings or line.unread]
-        found.others += part.others if part.lines else []
-        found.unreadable += part.unreadable
-        found.passed_over += part.passed_over
+        part.lines = [line for line in part.lines if line.model or line.settings or line.unread]
+        part.others = part.others if part.lines else []
+        found.take(part)
+    found.read |= {name for name in used if kind_of(name) == "preset"}
+    named = {each.file for each in found.unread if each.is_sure or kind_of(each.file) == "script"}
+    rest = (name for name in in_scope(checkout.mentioning, checkout, folder) if name not in found.read | named)
+    found.unread += launchers_among(rest, checkout)
     return _named(found, checkout)
 
 
@@ -163,7 +104,7 @@ def _used_by(part: Deployed) -> list[Path]:
 
 def _named(found: Deployed, checkout: Checkout) -> Deployed:
     """Each line gets a name that can stand in a check's id, and that no other has."""
-    lines = list({(line.name, line): line.at(checkout.real) for line in found.lines}.values())
+    lines = list({(line.name, line.image, line): line.at(checkout.real) for line in found.lines}.values())
     counts, taken = Counter(line.name for line in lines), Counter[str]()
 
     def named(line: LaunchLine) -> LaunchLine:

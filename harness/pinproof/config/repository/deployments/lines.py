@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinproof.config.line import LaunchLine, line_of, takes_a_file
-from pinproof.config.repository.deployments import variables
+from pinproof.config.repository.deployments import trail, variables
 from pinproof.config.repository.deployments.docker_run import container_of, runs_a_container
 from pinproof.config.repository.deployments.llama_swap import read_llama_swap
 from pinproof.config.repository.deployments.service import Service
+from pinproof.config.repository.deployments.unread import Unread
+from pinproof.config.repository.launchers import starts_the_server, variables_used
 from pinproof.config.script import FLAG, Start
 from pinproof.config.shell import commands
 from pinproof.config.words import UNSET, Value
@@ -21,7 +23,7 @@ from pinproof.system import outlet
 from pinproof.system.files import read_text
 
 _SERVER = re.compile(r"llama[-_]server[\w.-]*")
-_OUR_IMAGE = re.compile(r"(?i)llama[._-]?(cpp|server)(?![._-]?python)")
+_OUR_IMAGE = re.compile(r"(?i)llama[._-]?(cpp|server)(?![._-]?python)|:server(-\w+)*-b\d{4,6}\b")
 _SWAP_IMAGE = re.compile(r"llama-swap|llama-cpp:\w+-swap")
 _SHELL = re.compile(r"(ba|da|a|z)?sh")
 _WRAPPERS = (
@@ -47,17 +49,27 @@ _DEEPEST = 6
 class Deployed:
     lines: list[LaunchLine] = field(default_factory=list)
     others: list[str] = field(default_factory=list)  # the services that are not llama-server
-    unreadable: list[str] = field(default_factory=list)  # why a file that starts llama-server could not be read
-    passed_over: list[str] = field(default_factory=list)  # likewise, of a script that may only be a tool
-    files: list[Path] = field(default_factory=list)  # that were read through another
+    unread: list[Unread] = field(default_factory=list)
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # the place and words of what may be llama-server
+    read: set[str] = field(default_factory=set)  # all the files that the lines were made from
+    uses: set[str] = field(default_factory=set)  # the variables that they were filled in with
+    files: list[Path] = field(default_factory=list)  # that are only a part of another
+
+    def take(self, part: "Deployed") -> None:
+        self.lines += part.lines
+        self.others += part.others
+        self.unread += part.unread
+        self.files += part.files
+        self.read |= part.read
+        self.uses |= part.uses
 
     def add(self, service: Service, depth: int = 0) -> None:
-        before = len(self.lines)
+        before, doubts = len(self.lines), len(self.doubts)
         if depth > _DEEPEST:
             raise BadInput(f"{service.origin}: its scripts start each other without end")
         self._follow(service, depth)
         self.files += filter(None, [service.built_from])
-        if len(self.lines) == before and not depth:
+        if (len(self.lines), len(self.doubts)) == (before, doubts) and not depth:
             self.others.append(service.name)
 
     def _follow(self, service: Service, depth: int) -> None:
@@ -71,18 +83,40 @@ class Deployed:
             return self._add_models_of(service, [each.text for each in words], depth)
         if (start := _server_in(words)) is not None:
             assigned = dict(filter(None, map(Value.assignment, words[:start])))
-            return self.lines.append(
-                _line(replace(service, variables={**service.variables, **assigned}), words[start:])
+            self.lines.append(
+                line := _line(replace(service, variables={**service.variables, **assigned}), words[start:])
             )
+            self.uses |= service.uses | variables_used(" ".join([*line.written.variables, *line.written.words]))
+            return None
         script = next((each.text for each in words[:2] if each.text.endswith(".sh") and UNSET not in each.text), None)
         if script and (path := service.places.find(script)) and path.is_file():
-            self.files.append(path)
-            return self.add_script(
-                service, Value.of(read_text(path)), words[[each.text for each in words].index(script) + 1 :], depth
-            )
+            return self._add_script_file(service, path, words[[each.text for each in words].index(script) + 1 :], depth)
         if _OUR_IMAGE.search(service.image) and (script or UNSET in "".join(names[:1])):
             raise BadInput(f"{service.origin}: it runs {names[0].replace(UNSET, '')}, which is not in the repository")
-        return None
+        return self._doubt(service, words, depth)
+
+    def _doubt(self, service: Service, words: list[Value], depth: int) -> None:
+        """Such as a program in a variable, behind a wrapper that we do not know, or in an image of another name."""
+        settings = {name: value for name, value in service.variables.items() if name.startswith("LLAMA_ARG_")}
+        text = " ".join(each.text for each in words)
+        is_hidden = words and UNSET in words[0].text and re.match(r"\S*(llama|server|bin)\S* +[-\0]", text, re.I)
+        name = "" if depth or service.image else service.name  # a patch names its container, and no image
+        # A file of variables may be shared by all services.
+        is_set_up = not depth and any(value.is_typed for value in settings.values())
+        if is_hidden or is_set_up or starts_the_server(f"{name} {text}".replace(UNSET, "")):
+            given = (f"{name}={value.text}" for name, value in settings.items())
+            self.doubts.append((service.origin, " ".join([*given, service.image * (not depth), text])))
+
+    def _add_script_file(self, service: Service, path: Path, given: Sequence[Value], depth: int) -> None:
+        """One that gives no line does not count as read."""
+        before = len(self.lines)
+        self.files.append(path)
+        try:
+            self.add_script(service, Value.of(read_text(path)), given, depth)
+        except BadInput:
+            trail.note(path)
+            raise
+        trail.note(*[path] * (len(self.lines) > before))
 
     def add_script(self, service: Service, script: Value, given: Sequence[Value] | None = None, depth: int = 0) -> None:
         """Each command of a script, with the variables that those before it have set. `given` is "$@"."""
@@ -91,7 +125,7 @@ class Deployed:
             name = piece.variable or f"PINPROOF_{index}"
             known |= {name: Value((piece,))} if piece.typed else {}
             text += f"${{{name}}}" if piece.typed else piece.text
-        exported, places = set(service.variables), service.places
+        exported, places, doubts = set(service.variables), service.places, len(self.doubts)
         known = ({} if service.image else variables.from_environment() | {"PWD": Value.of(".")}) | known
         for typed in commands(text, service.origin):
             words = [
@@ -106,13 +140,23 @@ class Deployed:
                 and UNSET not in words[1].text
                 and (path := places.find(words[1].text))
             ):
-                settings = variables.from_file(path)
+                settings = _sourced(path)
+            elif appended := re.match(r"(\w+)\+=", first):
+                settings = {appended[1]: known.get(appended[1], Value()) + words[0].after(appended.end())}
+            elif first in ("read", "unset", "mapfile", "getopts"):
+                settings = {each.text: Value.unknown(f"${each.text}") for each in words[1:] if each.text in known}
+                known = {name: value for name, value in known.items() if first != "unset" or name not in settings}
+                settings = settings if first != "unset" or typed[0].is_conditional else {}
+            elif first == "set" and "--" in (each.text for each in words):
+                rest = words[[each.text for each in words].index("--") + 1 :]
+                given = [Value.unknown("$@")] if typed[0].is_conditional else rest
+                continue
             elif first == "cd" and words[1:] and UNSET not in (folder := words[1].text):
                 places = replace(
                     places, folder=places.find(folder) or places.folder, workdir=os.path.join(places.workdir, folder)
                 )
                 continue
-            elif first not in ("export", "readonly", "local") and len(settings) < len(words):
+            elif first not in ("export", "readonly", "local", "declare") and len(settings) < len(words):
                 if first not in ("echo", "printf"):
                     inherited, before = {name: known[name] for name in exported if name in known}, len(self.lines)
                     command = replace(
@@ -132,6 +176,8 @@ class Deployed:
             is_unsure = typed[0].is_conditional
             known |= {name: Value.unknown(f"${name}") if is_unsure else value for name, value in settings.items()}
             exported |= {name for name in settings if first == "export" or "LLAMA_" in name}
+        # What is not known of such a command may be set anywhere in the script.
+        self.doubts += [(service.origin, script.text)] * any(UNSET in words for _, words in self.doubts[doubts:])
 
     def _add_models_of(self, service: Service, words: list[str], depth: int) -> None:
         pairs = itertools.pairwise(part for word in words for part in word.split("=", 1))
@@ -145,6 +191,16 @@ class Deployed:
             before = len(self.lines)
             self.add(model, depth + 1)
             self.others += [model.name] * (len(self.lines) == before)
+
+
+def _sourced(path: Path) -> dict[str, Value]:
+    found = variables.from_file(path)
+    for typed in commands(read_text(path), path.name):
+        names = (re.match(r"(\w+)(\+?)=", each.typed) for each in typed)
+        found |= {
+            each[1]: Value.unknown(f"${each[1]}") for each in names if each and (each[2] or typed[0].is_conditional)
+        }
+    return found
 
 
 def _entry_point(service: Service) -> Iterator[Value]:

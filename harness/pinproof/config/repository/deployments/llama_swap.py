@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pinproof.config.repository.deployments import variables
+from pinproof.config.repository.deployments import trail, variables
 from pinproof.config.repository.deployments.service import Service, assignments, filled, table
 from pinproof.config.repository.documents import documents_in
 from pinproof.config.words import Value
 from pinproof.errors import BadInput
-from pinproof.system.files import MAX_FILE_BYTES, read_text
+from pinproof.system.files import MAX_FILE_BYTES
 
 _MACRO, _DEEPEST = re.compile(r"\$\{([\w-]+)\}"), 16
 
@@ -32,7 +32,7 @@ def _expanded(text: str, macros: dict[str, str], where: str) -> str:
 
 def read_llama_swap(path: Path, name: str, host: Service) -> Iterator[Service]:
     """`host` is llama-swap itself, whose variables and files its models share."""
-    document = table(next(iter(documents_in(read_text(path), name)), None), name, "the file")
+    document = table(next(iter(documents_in(trail.read(path), name)), None), name, "the file")
     environment = variables.from_environment() | dict(host.variables)
     for model, given in table(document.get("models"), name, "models").items():
         given = table(given, where := f"{name}:{getattr(given, 'line', 2) - 1}", model)

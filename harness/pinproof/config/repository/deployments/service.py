@@ -27,6 +27,7 @@ class Service:
     variables: Variables = field(default_factory=dict)
     unread: tuple[str, ...] = ()  # sources of more variables, which the repository does not hold
     built_from: Path | None = None  # its Dockerfile
+    uses: frozenset[str] = frozenset()  # variables that were filled in, and that another file may set otherwise
 
 
 def table(value: Any, where: str, key: str) -> dict[str, Any]:

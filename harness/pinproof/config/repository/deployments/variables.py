@@ -8,17 +8,17 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from pinproof.config.repository.deployments import trail
 from pinproof.config.repository.deployments.service import Variables
 from pinproof.config.words import Value
 from pinproof.errors import BadInput
-from pinproof.system.files import read_text
 
 _USE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)(?:(:?[-+?])((?:[^{}]|\{[^{}]*\})*))?\})")
 _MARK = re.compile("\x01(\\d+)\x01")
 
 
 def from_file(path: Path) -> dict[str, Value]:
-    found = dotenv_values(stream=io.StringIO(read_text(path)))
+    found = dotenv_values(stream=io.StringIO(trail.read(path)))
     return {name: Value.of(value, name) for name, value in found.items() if value is not None}
 
 
