@@ -18,10 +18,12 @@ _MENTION = re.compile(rb"llama(?<!ollama)|\.gguf|:server(-\w+)*-b\d{4}")
 _HINTS = (b"llama", b".gguf", b":server-")  # which are found many times faster
 _SHARED = re.compile(r"(^|/)(node_modules|\.?venv|\.env|models|[^/]*\.gguf)$")
 _NEVER_READ = re.compile(
-    r"\.(mdx?|rst|adoc|html?|css|svg|png|jpe?g|gif|webp|pdf|ipynb|gguf|bin|safetensors|so|a|zip|gz|jsonl|log|csv|sum)$"
-    r"|(^|/)(node_modules|\.pinproof|\.?venv)/|(^|/)(change(log|s)|history|news|readme|known-failures)[^/]*$",
-    re.I,
+    r"(change(log|s)|history|news|readme|known-failures).*"
+    r"|.*\.(mdx?|rst|adoc|html?|css|svg|png|jpe?g|gif|webp|pdf|ipynb|gguf|bin|safetensors|so|a|zip|gz|jsonl|log|csv|sum)",
+    re.I | re.S,
 )
+_NEVER_ENTERED = re.compile(r"/(node_modules|\.pinproof|\.?venv)/")
+_FIRST_READ = 1 << 16
 _SECONDARY = re.compile(
     r"(^|/)(tests?|testdata|__tests__|e2e|fixtures|examples?|samples?|docs?|demos?|archived?|gallery)/"
     r"|(^|/)test_[^/]*$|[._-](test|spec|example|sample)(\.\w+)?$",
@@ -36,7 +38,7 @@ def is_secondary(name: str) -> bool:
 
 
 def _names(listing: bytes) -> list[str]:
-    return [os.fsdecode(name) for name in listing.split(b"\0") if name]
+    return list(filter(None, os.fsdecode(listing).split("\0")))
 
 
 def files_below(root: Path) -> list[str]:
@@ -59,6 +61,7 @@ class Checkout:
     changed: frozenset[str] = frozenset()  # between that commit and the working tree
     present: "Checkout | None" = field(default=None, repr=False)
     _holding: dict[re.Pattern[str], list[str]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _texts: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def around(cls, folder: Path) -> "Checkout":
@@ -118,7 +121,8 @@ class Checkout:
             return {}
         words = ("ls-tree", "-r", "-z", self.commit) if self.commit else ("ls-files", "--stage", "-z")
         rows = (row.partition("\t") for row in _names(git_bytes(self.repository, *words)))
-        return {name: (facts[:6], max(facts.split(), key=len)) for facts, _, name in rows}
+        at = 2 if self.commit else 1
+        return {name: (facts[:6], facts.split()[at]) for facts, _, name in rows}
 
     @cached_property
     def names(self) -> list[str]:
@@ -150,42 +154,64 @@ class Checkout:
             return dict.fromkeys(sorted([*unchanged, *filter(self._mentions, self.changed & self._entries.keys())]))
         return dict.fromkeys(filter(self._mentions, self.names))
 
+    @cached_property
+    def _yaml(self) -> dict[str, str]:
+        """The ASCII of each file that may be compose's or Kubernetes', in whichever encoding it was saved."""
+        kept = (
+            {name: text for name, text in self.present._yaml.items() if name not in self.changed}
+            if self.present
+            else {}
+        )
+        for name in self.changed if self.present else self.names:
+            if name.endswith((".yaml", ".yml")) and self.is_searched(name):
+                text = self._bytes_of(name).replace(b"\0", b"").decode("ascii", errors="ignore").replace("\r", "\n")
+                kept |= {name: text} if re.search(r"""\n["']?(kind|services|include)\b""", f"\n{text}") else {}
+        return kept
+
     def yaml_holding(self, pattern: re.Pattern[str]) -> list[str]:
         if pattern not in self._holding:
-            kept = {*self.present.yaml_holding(pattern)} - self.changed if self.present else set()
-            names = (
-                name for name in (self.changed if self.present else self.names) if name.endswith((".yaml", ".yml"))
-            )
-            found = (name for name in names if self.is_searched(name) and pattern.search(self._roughly(name)))
-            self._holding[pattern] = sorted({*kept, *found})
+            self._holding[pattern] = sorted(name for name, text in self._yaml.items() if pattern.search(text))
         return self._holding[pattern]
 
     def is_searched(self, name: str) -> bool:
         """False for documentation, data and upstream's own source."""
-        return not (_NEVER_READ.search(name) or any(tree == "." or name.startswith(f"{tree}/") for tree in self.trees))
+        if _NEVER_READ.fullmatch(name.rpartition("/")[2]) or _NEVER_ENTERED.search(f"/{name}"):
+            return False
+        return not (self.trees and any(tree == "." or name.startswith(f"{tree}/") for tree in self.trees))
+
+    def read(self, name: str) -> str:
+        """Once for both sides, if it has not changed."""
+        if self.present and name not in self.changed:
+            return self.present.read(name)
+        if name not in self._texts:
+            self._texts[name] = read_text(self.root / name)
+        return self._texts[name]
 
     def text_of(self, name: str) -> str:
         """Empty if there is no such file, or if it is no text."""
         with suppress(BadInput):
-            return read_text(self.root / name) if (self.root / name).is_file() else ""
+            return self.read(name) if (self.root / name).is_file() else ""
         # Such as a batch file in a Windows code page.
         data = self._bytes_of(name)
         return "" if b"\0" in data else data.decode(errors="replace").replace("\r\n", "\n")
 
     def _bytes_of(self, name: str) -> bytes:
-        with suppress(OSError), open(f"{self.root}/{name}", "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            return file.read(size) if size <= MAX_FILE_BYTES else b""
-        return b""
-
-    def _roughly(self, name: str) -> str:
-        """Its ASCII, in whichever encoding it was saved."""
-        return self._bytes_of(name).replace(b"\0", b"").decode("ascii", errors="ignore").replace("\r", "\n")
+        """With as few system calls as can be, since every file of the repository comes here."""
+        try:
+            file = os.open(f"{self.root}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                if len(data := os.read(file, _FIRST_READ)) < _FIRST_READ:
+                    return data
+                return data + os.read(file, size) if (size := os.fstat(file).st_size) <= MAX_FILE_BYTES else b""
+            finally:
+                os.close(file)
+        except OSError:
+            return b""
 
     def _mentions(self, name: str) -> bool:
         if not (self.is_searched(name) and (data := self._bytes_of(name))):
             return False
-        data = (os.fsencode(name) + data).replace(b"\0", b"").lower()  # without the zero bytes of UTF-16
+        data = (name.encode(errors="replace") + data).replace(b"\0", b"").lower()  # without the zero bytes of UTF-16
         return any(map(data.__contains__, _HINTS)) and bool(_MENTION.search(data))
 
     def name_of(self, path: Path) -> str:

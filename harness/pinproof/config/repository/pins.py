@@ -14,7 +14,6 @@ from pinproof.config.repository.checkout import Checkout, is_secondary
 from pinproof.config.repository.sites import Form, Site, names_ik
 from pinproof.config.repository.spotting import sites_in
 from pinproof.errors import BadInput, PinproofError
-from pinproof.system.files import read_text
 from pinproof.system.git import git, git_bytes
 
 _PATCHED = re.compile(rb"^\+\+\+ \S*(llama\.cpp/|src/llama|ggml/src/|tools/(server|mtmd)/|common/\w+\.cpp)", re.M)
@@ -65,8 +64,8 @@ def _in_file(checkout: Checkout, name: str) -> list[Site]:
         has_settings = (
             (checkout.root / settings).is_file() and settings != name and ("compose" in name or "/" not in name)
         )
-        beside = (settings, read_text(checkout.root / settings)) if has_settings else None
-        return sites_in(name, read_text(checkout.root / name), beside)
+        beside = (settings, checkout.read(settings)) if has_settings else None
+        return sites_in(name, checkout.read(name), beside)
     except BadInput:
         if re.search(r"\.(ya?ml|json|toml|env|cmake|txt|sh)$|Dockerfile|Makefile", name) and name in checkout.changed:
             raise

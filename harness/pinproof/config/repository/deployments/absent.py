@@ -9,8 +9,6 @@ from pathlib import Path, PurePosixPath
 from pinproof.config.line import PRESET, LaunchLine, Setting, takes_a_file
 from pinproof.config.preset import edited_preset
 from pinproof.config.repository.checkout import Checkout
-from pinproof.errors import BadInput
-from pinproof.system.files import read_text
 
 ANY_PROBE, NOTHING = "probe", "none"  # values of `stand_ins`
 _ON_THE_HUB = r"https://(?:huggingface|hf)\.co/([\w.-]+/[\w.-]+)/resolve/\w+/([\w./-]*{})"
@@ -77,8 +75,7 @@ class Supplier:
         address = re.compile(_ON_THE_HUB.format(re.escape(PurePosixPath(name.partition("?")[0]).name)))
         found = address.match(name)
         for file in self._checkout.mentioning if not found and name.endswith(".gguf") else ():
-            with suppress(BadInput):
-                found = found or address.search(read_text(self._checkout.root / file))
+            found = found or address.search(self._checkout.text_of(file))
         return found and f"twin:hf:{found[1]}:{found[2]}"
 
     def _setting(self, setting: Setting, line: LaunchLine) -> Setting | None:

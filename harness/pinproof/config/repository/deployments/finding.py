@@ -16,7 +16,6 @@ from pinproof.config.repository.deployments.reading import TEMPLATE, Reader, kin
 from pinproof.config.repository.deployments.unread import launchers_among
 from pinproof.config.repository.launchers import starts_the_server
 from pinproof.errors import BadInput
-from pinproof.system.files import read_text
 
 _STARTS_US = re.compile(
     r"(?im)^[^#\n]*(llama[-_]server|llama serve|LLAMA_ARG_|llama[._-]?cpp[\w-]*[:@\"']|/llama[._-]?cpp$|llama-swap"
@@ -55,7 +54,7 @@ def in_scope(names: Iterable[str], checkout: Checkout, folder: Path) -> list[str
 def _is_likely(name: str, checkout: Checkout) -> bool:
     """Of a file that mentions llama."""
     try:
-        text = read_text(checkout.root / name)
+        text = checkout.read(name)
     except BadInput:
         return not name.endswith((".sh", ".json"))  # reading it says why
     if name.endswith(".ini"):

@@ -32,6 +32,7 @@ def applied_by(owner: Manifest, overlay: Overlay) -> list[Manifest]:
         settings = {key: source.get(key) for key in ("patches", "patchesJson6902", "namePrefix", "nameSuffix")}
         settings |= {
             "resources": [str(folder)],
+            "namespace": source.get("targetNamespace") or source.get("namespace"),
             "components": [
                 str(user_path(each, folder)) for each in texts(source.get("components"), where, "components")
             ],

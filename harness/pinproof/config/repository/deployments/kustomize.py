@@ -158,8 +158,7 @@ def _identity(patch: Manifest) -> dict[str, str]:
 def _is_selected(manifest: Manifest, target: dict[str, Any], where: str) -> bool:
     group, _, version = str(manifest.document.get("apiVersion", "")).rpartition("/")
     facts = {"kind": [manifest.kind], "name": list(manifest.names), "group": [group], "version": [version]}
-    # An overlay may give it any namespace.
-    facts |= {"namespace": [str(manifest.metadata["namespace"])]} if manifest.metadata.get("namespace") else {}
+    facts["namespace"] = list(manifest.namespaces)
     try:
         if not all(any(re.fullmatch(str(target.get(key) or ".*"), one) for one in facts[key]) for key in facts):
             return False
@@ -202,10 +201,13 @@ def _renamed(manifest: Manifest, settings: dict[str, Any]) -> Manifest:
         "labels": {key: value for each in given if isinstance(each, dict) for key, value in each.items()},
         "annotations": settings.get("commonAnnotations") or {},
     }
-    document = merged(manifest.document, {"metadata": about}, False)
-    if settings.get("namespace"):
-        document["metadata"].pop("namespace", None)  # a patch may know it by either
-    return replace(manifest, document=document, former_names=tuple(dict.fromkeys(manifest.names)))
+    about |= {"namespace": settings["namespace"]} if settings.get("namespace") else {}
+    return replace(
+        manifest,
+        document=merged(manifest.document, {"metadata": about}, False),
+        former_names=tuple(dict.fromkeys(manifest.names)),
+        former_namespaces=tuple(dict.fromkeys(manifest.namespaces)),
+    )
 
 
 def _with_image(manifest: Manifest, image: dict[str, Any], path: Path) -> Manifest:

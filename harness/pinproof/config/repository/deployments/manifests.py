@@ -25,6 +25,7 @@ class Manifest:
     path: Path
     former_names: tuple[str, ...] = ()  # before an overlay gave it a prefix or a suffix
     inputs: tuple[Path, ...] = ()  # the other files that made it what it is
+    former_namespaces: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -37,6 +38,10 @@ class Manifest:
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.former_names, str(self.metadata.get("name", "")))
+
+    @property
+    def namespaces(self) -> tuple[str, ...]:
+        return (*self.former_namespaces, str(self.metadata.get("namespace") or "default"))
 
 
 _documents = lru_cache(maxsize=4096)(documents_in)  # overlays share their bases, and never edit them in place
