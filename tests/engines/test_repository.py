@@ -21,7 +21,7 @@ services:
     <<: *llama
     command: -m /models/embed.gguf --embeddings --pooling mean
 """
-MENDED = COMPOSE.replace("LLAMA_ARG_DRAFT_MAX: 8", "LLAMA_ARG_N_PARALLEL: 2")
+MENDED = COMPOSE.replace("LLAMA_ARG_DRAFT_MAX: 8", "LLAMA_ARG_SPEC_DRAFT_N_MAX: 8")
 LINES = ["--only", "deployment", *PROCESS, "--json", "../d.json"]
 
 

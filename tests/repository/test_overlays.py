@@ -102,6 +102,12 @@ WAYS = {
     },
     "appended words": {"LLAMA_CPP_VERSION": "b8646", "run.sh": 'FLAGS="-m chat.gguf"\nFLAGS+=" -c @"\nllama-server $FLAGS\n'},
     "set words": {"LLAMA_CPP_VERSION": "b8646", "run.sh": 'set -- -m chat.gguf -c @\nexec llama-server $*\n'},
+    "ending in capitals": {"compose.YAML": COMPOSE.replace("chat.gguf", "chat.gguf -c @")},
+    "script in a ConfigMap": {
+        "LLAMA_CPP_VERSION": "b8646",
+        "a.yaml": "kind: ConfigMap\nmetadata: {name: s}\ndata: {go.sh: llama-server -m a.gguf -c @}\n---\nkind: Pod\nspec:\n  volumes: [{name: s, configMap: {name: s}}]\n"
+        "  containers: [{image: debian, command: [sh, /s/go.sh], volumeMounts: [{name: s, mountPath: /s}]}]\n",
+    },
     "mirror": {"compose.yaml": COMPOSE.replace(IMAGE, "mirror.example/ai/engine").replace("chat.gguf", "chat.gguf -c @")},
 }  # fmt: skip
 
@@ -128,6 +134,33 @@ def test_other_edits_give_nothing_to_compare(change, way):
     commented = {name: f"# Ours.\n{text}" for name, text in files.items() if name.endswith((".yaml", ".yml", ".conf"))}
 
     assert change(files, commented | {"app.py": "SIZE = 3\n"}) is None
+
+
+@pytest.mark.parametrize("named", ["prod", "prod/kustomization.yaml", "base/pod.yaml"])
+def test_named_overlay_or_manifest_gets_its_patches(change, named):
+    found = change(filled(WAYS["strategic merge"], 512), filled(WAYS["strategic merge"], 1024), deployment=[named])
+
+    assert (sizes(found.old), sizes(found.new)) == ({"512"}, {"1024"})
+
+
+def test_patch_of_a_remote_base_must_be_rendered(change):
+    files = {
+        "kustomization.yaml": f"resources: [https://example.invalid/base]\nimages: [{{name: {IMAGE}, newTag: server-b8646}}]\npatches: [{{path: p.yaml}}]",
+        "p.yaml": PATCH % "args: [-c, '@']",
+    }
+
+    with pytest.raises(CannotVerify, match="must be rendered first"):
+        change(filled(files, 512), filled(files, 1024))
+
+
+def test_patch_for_another_namespace_is_not_applied(change):
+    files = WAYS["strategic merge"] | {
+        "prod/kustomization.yaml": OVER + "patches: [{path: p.yaml, target: {namespace: b}}]"
+    }
+
+    found = change(filled(files, 512), {"base/pod.yaml": POD.replace("8646", "9222")})
+
+    assert found.new.deployed[0].flags == ("-fa", "on")
 
 
 def test_value_of_a_secret_is_not_shown(change):

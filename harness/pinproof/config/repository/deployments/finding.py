@@ -37,11 +37,24 @@ def read_deployments(paths: Sequence[Path], checkout: Checkout) -> Deployed:
             if cause := next((each.cause for each in part.unread if each.is_sure), None):
                 raise BadInput(cause)
         else:
-            part = Reader(checkout, is_strict=True).read(path)
+            part = _as_overlaid(path, checkout) or Reader(checkout, is_strict=True).read(path)
         if not part.lines:
             raise BadInput(f"{checkout.name_of(path)} starts no llama-server; pinproof reads {_KINDS_READ}")
         found.take(part)
     return _named(found, checkout)
+
+
+def _as_overlaid(path: Path, checkout: Checkout) -> Deployed | None:
+    """A manifest that a kustomization uses never runs as it is written."""
+    name = checkout.name_of(path)
+    if kind_of(name) != "yaml" or not re.search(r"(?m)^kind:", checkout.text_of(name)):
+        return None
+    found = _search(checkout, checkout.root)
+    if cause := next((each.cause for each in found.unread if each.is_sure and name in each.parts), None):
+        raise BadInput(cause)
+    lines = [line for line in found.lines if line.origin.startswith(f"{name}:")]
+    unread = [each for each in found.unread if each.file == name]
+    return Deployed(lines, unread=unread, read=found.read) if lines and path in found.files else None
 
 
 def in_scope(names: Iterable[str], checkout: Checkout, folder: Path) -> list[str]:
@@ -57,7 +70,7 @@ def _is_likely(name: str, checkout: Checkout) -> bool:
         text = checkout.read(name)
     except BadInput:
         return not name.endswith((".sh", ".json"))  # reading it says why
-    if name.endswith(".ini"):
+    if kind_of(name) == "preset":
         return bool(re.search(r"(?im)^\s*(m|model|hf|hf-repo|LLAMA_ARG_MODEL)\s*=\s*\S*(gguf|\w/\S+:\w)", text))
     if name.endswith(".json"):
         return '"apiVersion"' in text and bool(_STARTS_US.search(text))
@@ -80,6 +93,10 @@ def _candidates(checkout: Checkout, folder: Path) -> list[str]:
 
 
 def discover(checkout: Checkout, folder: Path) -> Deployed:
+    return _named(_search(checkout, folder), checkout)
+
+
+def _search(checkout: Checkout, folder: Path) -> Deployed:
     reader, found = Reader(checkout), Deployed()
     parts = {name: reader.read(checkout.root / name) for name in _candidates(checkout, folder)}
     # A preset, a script, a manifest or a Dockerfile that another file uses is run as that file runs it.
@@ -94,7 +111,7 @@ def discover(checkout: Checkout, folder: Path) -> Deployed:
     named = {each.file for each in found.unread if each.is_sure or kind_of(each.file) == "script"}
     rest = (name for name in in_scope(checkout.mentioning, checkout, folder) if name not in found.read | named)
     found.unread += launchers_among(rest, checkout)
-    return _named(found, checkout)
+    return found
 
 
 def _used_by(part: Deployed) -> list[Path]:

@@ -30,7 +30,7 @@ class Workloads:
     def __init__(self, manifest: Manifest, others: Sequence[Manifest], checkout: Checkout) -> None:
         """`others` are applied together with it."""
         self.path, self.name, self._document = manifest.path, checkout.name_of(manifest.path), manifest.document
-        self.store, self._owner = Store(others, self.path, checkout), manifest.names[0] or self.path.parent.name
+        self.store, self._owner = Store(others, self.path, checkout), manifest.names[0] or Path(self.name).parent.name
 
     def services(self) -> Iterator[Service]:
         document, read = self._document, set[int]()

@@ -111,7 +111,7 @@ class Overlay:
                 own = Manifest(Table(patch if isinstance(patch, dict) else {}), source)
                 target = table(entry.get("target"), where, "target") or _identity(own)
                 chosen = [_is_selected(each, target, where) for each in found]
-                if not any(chosen) and self._is_partial and "containers" in str(patch):
+                if not any(chosen) and self._is_partial and _may_be_for_us(f"{target} {patch}", found):
                     raise _render_first(where, "what it patches is not in this repository")
                 changed = (
                     replace(each, document=_with_patch(each, patch, where), inputs=(*each.inputs, path, source))
@@ -141,6 +141,12 @@ class Overlay:
             is_whole = "metadata" in each or each == {"kind": "unknown"}
             yield from ["transformers"] if is_whole and not _HARMLESS.fullmatch(str(each.get("kind"))) else []
         yield from (key for key in ("helmCharts", "generators") if _OURS.search(str(list(entries(key)))))
+
+
+def _may_be_for_us(patch: str, found: list[Manifest]) -> bool:
+    """Of a patch whose target we have not seen."""
+    has_server = any(_OURS.search(str(each.document)) and "containers" in str(each.document) for each in found)
+    return "containers" in patch and (bool(_OURS.search(patch)) or not has_server)
 
 
 def _render_first(where: str, cause: str) -> BadInput:

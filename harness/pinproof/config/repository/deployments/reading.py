@@ -45,7 +45,8 @@ _OURS = re.compile(r"(?i)(?<!o)llama|\.gguf|:server-")
 def kind_of(name: str) -> str | None:
     if systemd.unit_of(name):
         return "drop-in"
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name.rpartition("/")[2])), None)
+    own = re.sub(r"\.[A-Z]+$", lambda ending: ending.group().lower(), name.rpartition("/")[2])
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, own)), None)
 
 
 @dataclass
@@ -72,7 +73,8 @@ class Reader:
                 names = list(dict.fromkeys([name, *map(checkout.name_of, files)]))
                 if any(each in checkout.mentioning for each in names):
                     made_of = texts() if texts else map(checkout.text_of, names)
-                    found.unread.append(Unread.of(name, str(error), made_of, is_sure=kind_of(name) != "script"))
+                    unread = Unread.of(name, str(error), made_of, is_sure=kind_of(name) != "script")
+                    found.unread.append(replace(unread, parts=frozenset(names)))
                 found.files += part.files
                 return
         part.read |= {name, *map(checkout.name_of, files)} if part.lines else set()
@@ -110,7 +112,7 @@ class Reader:
 
     def _add_yaml(self, found: Deployed, path: Path, name: str) -> None:
         is_template = TEMPLATE.search(text := read_text(path)) and not _HOLDS_A_CHAT_TEMPLATE.search(text)
-        if is_template or (not path.name.endswith((".yaml", ".yml", ".json")) and "{{" in text):
+        if is_template or (not path.name.lower().endswith((".yaml", ".yml", ".json")) and "{{" in text):
             raise BadInput(
                 f"{name} is a template, and must be rendered first; give what comes out with --deployment, "
                 "as after `helm template . > rendered.yaml`"
@@ -146,6 +148,8 @@ class Reader:
     def _add_manifests(self, found: Deployed, manifests: Sequence[Manifest], label: str, home: Path | None) -> None:
         """A line from outside `home` is named after the overlay too, since each overlay makes another of it."""
         ours = [each for each in manifests if _OURS.search(str(each.document))]
+        if any(each.kind == "ConfigMap" for each in ours):  # it may hold the script that another runs
+            ours = [each for each in manifests if each in ours or "configMap" in str(each.document)]
         used, idle = list[Manifest](), list[Manifest]()
         for manifest in ours:
             name, workloads = self.checkout.name_of(manifest.path), Workloads(manifest, manifests, self.checkout)

@@ -1,5 +1,6 @@
 """The program of a systemd unit, or the container of a Quadlet."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -42,7 +43,9 @@ def read_units(path: Path, name: str, drop_ins: Sequence[Path]) -> Iterator[Serv
         files = {each.name: each for each in (*own, *drop_ins) if each in own or each.parent == folder}
         instance = found[1] if (found := _INSTANCE.search(folder.name)) else ""
         service = _unit([path, *map(files.__getitem__, sorted(files))], name, instance)
-        yield replace(service, name=f"{service.name}.{instance or folder.parent.name}")
+        yield replace(
+            service, name=f"{service.name}.{instance or Path(os.path.relpath(folder.parent, path.parent)).name}"
+        )
 
 
 def read_drop_ins(folder: Path, name: str) -> Service:

@@ -33,6 +33,7 @@ class Unread:
     cause: str = field(compare=False)
     uses: frozenset[str] = field(default=frozenset(), compare=False)  # variables that other files may set
     is_sure: bool = field(default=False, compare=False)  # a deployment beyond doubt, and no tool or program
+    parts: frozenset[str] = field(default=frozenset(), compare=False)  # the files that were read before it failed
 
     @classmethod
     def of(cls, file: str, cause: str, texts: Iterable[str], is_sure: bool = False) -> "Unread":
