@@ -117,6 +117,10 @@ def test_other_edits_give_nothing_to_compare(other):
     assert json.loads(Path("d.json").read_text())["regressed"] == []
 
 
+def test_pin_of_a_test_does_not_count_beside_the_pins_file(change):
+    assert change({"pins.toml": 'llama = "8646"'}, {"tests/test_x.py": 'LLAMA_CPP_VERSION = "b9222"'}) is None
+
+
 def test_no_pin_at_all_is_bad_input():
     commit({"a.txt": "llama"})
 

@@ -90,6 +90,12 @@ def test_file_that_starts_no_server_may_change(change, text):
     assert change(filled({"Makefile": text}, 1), filled({"Makefile": text}, 2)) is None
 
 
+def test_program_that_only_speaks_of_the_server_may_change(change):
+    files = {"client.py": 'HINT = "Start llama-server with --jinja."\nRETRIES = @\n'}
+
+    assert change(filled(files, 1), filled(files, 2)) is None
+
+
 def test_line_that_can_no_longer_be_read_is_refused(change):
     with pytest.raises(CannotVerify, match=r"run.sh"):
         change(PIN | {"run.sh": "llama-server -m a.gguf\n"}, {"run.sh": '"$ENGINE" $FLAGS\n'})

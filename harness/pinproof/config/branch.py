@@ -12,7 +12,7 @@ from pinproof.builds.pin import Pin
 from pinproof.config.line import LaunchLine
 from pinproof.config.options import Options
 from pinproof.config.pins_file import Pins, find_pins, load_pins
-from pinproof.config.repository.checkout import Checkout
+from pinproof.config.repository.checkout import Checkout, is_secondary
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.repository.deployments.unread import Unread, may_be_rendered
 from pinproof.config.repository.images import build_of, moved_images, site_of
@@ -203,6 +203,8 @@ class Branch:
             idle := [each for each in named if each != own and not any(one.is_named_by(each) for one in found)]
         ):
             raise BadInput(f"pinned_in: no pin of llama.cpp was found in {idle[0]}")
+        if self._after.pins and not named:  # a test's or an example's counts only if there is no other
+            found = [site for site in found if not is_secondary(site.file)]
         # In a folder of a larger repository, its own pins come first.
         return [site for site in found if Path(site.file).is_relative_to(below)] or found
 

@@ -19,6 +19,10 @@ from pinproof.system.cache import digest
 
 # A program's own constants are no variables of a deployment.
 _SOURCE_CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|[ch](pp)?|cc|cs|java|kt|swift|rb|php|dart|lua|vue|svelte|lock)")
+_STARTS_OR_GIVES_FLAGS = re.compile(
+    r"(?i)subprocess|popen|spawn|\bexec\w*[.(]|system\(|Command::new|Process(Builder|StartInfo|\.start|\()"
+    r"""|["'`]--?[a-z][\w-]*["'`=]|["'`] ?--?[a-z][\w-]* [$%{\d]"""
+)
 _VALUES = re.compile(r"(?i)values|vars|defaults|release|inventory")
 _NO_LAUNCHER = re.compile(r"(^|/)pins\.toml$|\.(patch|diff|txt|out|lock)$")
 _A_REPORT = re.compile(r'\s*(\{\s*"format": \d|(<\?xml[^>]*>\s*)?<testsuite)')
@@ -59,7 +63,9 @@ def may_launch(name: str, text: str) -> bool:
 def launchers_among(names: Iterable[str], checkout: Checkout) -> Iterator[Unread]:
     """`names` are files that gave no launch line."""
     for name in names:
-        if may_launch(name, text := checkout.text_of(name)) and starts_the_server(text):
+        text = checkout.text_of(name)
+        only_speaks_of_it = _SOURCE_CODE.fullmatch(name) and not _STARTS_OR_GIVES_FLAGS.search(text)
+        if not only_speaks_of_it and may_launch(name, text) and starts_the_server(text):
             yield Unread.launch(name, name, text)
 
 
