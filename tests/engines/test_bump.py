@@ -33,7 +33,11 @@ def test_build_against_itself_shows_nothing():
     done = start("diff", 9222, "b9222", "-k", selected, *PROCESS)
 
     lines = done.communicate()[0].splitlines()
-    assert done.returncode == 0 and len(lines) == 1 and lines[0].startswith("SAFE"), lines
+    assert (
+        done.returncode == 0
+        and lines[0].startswith("SAFE")
+        and lines[1:] == ["Also: 1 known defect carried over. -v shows them."]
+    ), lines
 
 
 def test_diff_of_a_branch_compares_what_it_changed():

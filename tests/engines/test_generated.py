@@ -45,7 +45,7 @@ def test_other_answer_is_shown_as_a_change_shrunk_and_reproduced(wrapped, build)
     said = pinproof("diff", 9222, wrapped("other-rope"), "-k", "attention.ngram-simple.1", *PROCESS, "--json=d.json")
 
     (changed,) = load("d.json")["changed"]
-    assert "SAFE" in said and "1 changed" in said
+    assert "SAFE" in said and "1 change with" in said
     assert re.fullmatch(
         r".*\non attention\nstep \d+: ask POST /completions? [^+\n]*(\n.* differ too)?", changed["summary"]
     )

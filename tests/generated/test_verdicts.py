@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pinproof.oracles.cases import Breach, Case, as_evidence
+from pinproof.results.findings import findings_of
 from pinproof.results.verdict import Standing
 from support import check, load, pinproof, report, verdict
 
@@ -80,3 +81,12 @@ def test_one_acceptance_covers_each_new_fault_of_a_check_and_no_later_one():
 
     assert [(each["kind"], each["checks"]) for each in load("d.json")["findings"]] == [("wrong", [ID])] * 2
     assert "in step 3" in pinproof("diff", "old.json", "later.json", status=1)
+
+
+@pytest.mark.parametrize("symptom", [{"held": False}, {"refusal": "exit-134"}, {"text": "abd"}])
+def test_case_that_breaks_a_rule_is_one_finding(symptom):
+    new = broken(SOUND.key, "alive: exit-134").model_copy(update=symptom)
+
+    (finding,) = findings_of(verdict(run(new, pin="2"), run(SOUND, pin="1")))
+
+    assert finding.blocks and finding.rulings[0].check.fault.code == "alive: exit-134"

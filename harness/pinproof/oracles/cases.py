@@ -66,20 +66,19 @@ def difference(was: Case, now: Case, same_kernels: bool = True) -> Difference | 
     """The worst way in which NEW's case is not OLD's. What either build got wrong is left to the other rules."""
     if was.refusal or (was.sent, was.basis) != (now.sent, now.basis) or was.racy or now.racy:
         return None
-    if any(each.failure.is_fatal for each in now.breaches):
-        return None
+    had, has = ({each.code for each in case.breaches} for case in (was, now))
     if now.refusal:
         said = f"it is refused, and was served: {now.refusal}"
-        return Difference("refused", said, is_loss=was.documented and not was.breaches)
-    if was.held and now.held is False:
+        return None if has - had else Difference("refused", said, is_loss=was.documented and not was.breaches)
+    if was.held and now.held is False and not has - had:
         return Difference("constraint", "its constraint no longer holds", is_loss=was.documented and not was.breaches)
-    if {each.code for each in was.breaches} - {each.code for each in now.breaches}:
+    if had - has:
         return None
     lost = (was.reused or 0) - now.reused if now.reused is not None and was.state == now.state else 0
     if lost > max(_FEW_TOKENS, _SMALL_SHARE * (was.reused or 0)):
         said = f"it reuses {now.reused} tokens of the cache, and reused {was.reused}"
         return Difference("reuse", said, is_loss=was.documented and not was.breaches)
-    return _other_numbers(was, now, same_kernels) or _other_answer(was, now)
+    return None if has - had else _other_numbers(was, now, same_kernels) or _other_answer(was, now)
 
 
 def _other_numbers(was: Case, now: Case, same_kernels: bool) -> Difference | None:
