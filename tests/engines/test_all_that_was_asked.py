@@ -23,7 +23,7 @@ def test_line_is_started_whatever_is_selected_and_the_rest_is_named():
     output = pinproof("check", "-k", "test_mine.py and test_a", "--server-args=-c 512", "--server-args=-np 2", *PROCESS)
 
     for part in ("server_args of pins.toml", "1 of your checks", "the promises under your launch line"):
-        assert f"not covered: {part}" in output
+        assert f"Not covered: {part}" in output
 
 
 def test_mistyped_selection_moves_no_pin():
@@ -77,7 +77,7 @@ def test_router_is_asked_for_each_of_its_models(runtime):
 
     (answers,) = [each["evidence"] for each in load("r.json")["checks"] if "vectors" in each["evidence"]]
     assert answers["meaning"] == {"the router's models": "chat, vectors"} and answers["logprobs"] and answers["vectors"]
-    assert "not covered: the promises under your launch line" in output and not Path("my.log").exists()
+    assert "Not covered: the promises under your launch line" in output and not Path("my.log").exists()
 
 
 @pytest.mark.parametrize("preset", ["[a]\nno-such-option = 1\n", "[a]\nmodel = absent.gguf\n", None])
