@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.checks.families import for_specs, read_golden, serve, spec_fixture  # noqa: F401 - a fixture
+from pinproof.checks.families import fitted, for_specs, read_golden, serve, spec_fixture  # noqa: F401 - a fixture
 
 pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
@@ -33,7 +33,7 @@ def test_batch_is_alone(engine, spec, evidence):
 @for_specs("embeddings")
 def test_default_launch_agrees(engine, spec, evidence):
     """With the build's own choice of attention, the family loads and differs only by rounding."""
-    prompts, steady = read_golden(spec).prompts, spec.with_every_expert()
+    prompts, steady = read_golden(spec).prompts, fitted(engine, spec, flash_attention=True).with_every_expert()
     exact, served = serve(engine, steady), serve(engine, steady, flash_attention=None)
 
     evidence["gap"] = served.assert_agrees(exact, prompts, "by default the vectors are not the exact ones")

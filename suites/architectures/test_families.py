@@ -4,7 +4,7 @@ import pytest
 from gguf import GGMLQuantizationType
 
 from pinproof.checks import assert_reused
-from pinproof.checks.families import for_specs, read_golden, serve, spec_fixture, tiny_model  # noqa: F401 - a fixture
+from pinproof.checks.families import fitted, for_specs, read_golden, serve, spec_fixture, tiny_model  # noqa: F401 - a fixture
 
 pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
@@ -44,7 +44,7 @@ def test_logprobs_are_golden(engine, spec, evidence):
 @for_specs("text")
 def test_append_is_cold(engine, spec, evidence):
     """A prompt that extends the last one and its reply is resumed from the cache, and gets the cold answer."""
-    prompts, served = read_golden(spec).prompts, serve(engine, spec)
+    prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     seen = prompts.long + served.complete(prompts.long, cache=False).tokens
 
     warm = served.complete(seen + prompts.tail)
@@ -57,7 +57,7 @@ def test_append_is_cold(engine, spec, evidence):
 @for_specs("text")
 def test_roll_back_is_cold(engine, spec, evidence):
     """A prompt that replaces the end of the last one gets the cold answer."""
-    prompts, served = read_golden(spec).prompts, serve(engine, spec)
+    prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     served.complete(prompts.long, cache=False)
 
     warm = served.complete(prompts.forked)
@@ -71,7 +71,7 @@ def test_roll_back_is_cold(engine, spec, evidence):
 @for_specs("text")
 def test_restored_slot_is_cold(engine, spec, evidence):
     """A sequence that is saved, and restored over another in another slot, goes on to the cold answer."""
-    prompts, served = read_golden(spec).prompts, serve(engine, spec)
+    prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     seen = prompts.long + served.complete(prompts.long, cache=False).tokens
     served.server.slot_action("save", "family.bin", slot=0)
     served.complete(prompts.short, slot=1, cache=False)
@@ -87,7 +87,7 @@ def test_restored_slot_is_cold(engine, spec, evidence):
 @for_specs("text")
 def test_batch_is_cold(engine, spec, evidence):
     """Two sequences in one batch each get the answer that they get alone, whether or not they end together."""
-    prompts, served = read_golden(spec).prompts, serve(engine, spec)
+    prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     long, short, clipped = prompts.long, prompts.short, prompts.long[: len(prompts.short)]
 
     batched = served.together([long, short]) + served.together([short, clipped])
@@ -119,7 +119,7 @@ def test_quantized_cache_agrees(engine, spec, evidence):
 @for_specs("text", quick=never, only=calm)
 def test_quantized_weights_agree(engine, spec, evidence):
     """Q4_0 weights give the logprobs of the same values stored as F32, but for rounding."""
-    prompts, steady = read_golden(spec).prompts, spec.with_every_expert()
+    prompts, steady = read_golden(spec).prompts, fitted(engine, spec).with_every_expert()
     exact = serve(engine, steady, tiny_model(steady, GGMLQuantizationType.Q4_0, expanded=True))
     served = serve(engine, steady, tiny_model(steady, GGMLQuantizationType.Q4_0), flash_attention=False)
 
@@ -127,6 +127,6 @@ def test_quantized_weights_agree(engine, spec, evidence):
 
 
 def assert_agrees_with_exact(engine, spec, setting, **options):
-    prompts, steady = read_golden(spec).prompts, spec.with_every_expert()
+    prompts, steady = read_golden(spec).prompts, fitted(engine, spec, flash_attention=True).with_every_expert()
     exact, served = serve(engine, steady), serve(engine, steady, **options)
     return served.assert_agrees(exact, prompts, f"{setting} the logprobs are not the exact ones")

@@ -3,7 +3,7 @@
 import pytest
 
 from pinproof.checks import assert_refused, assert_same_answers, assert_same_prediction
-from pinproof.checks.probes import CONTROL_TEXT as POISON
+from pinproof.checks.probes import POISON
 
 ASKED = {
     "noul": {"type": "noul", "instructions": "Is it late?"},

@@ -11,6 +11,7 @@ from support import PROCESS, ROOT, commit, load, pinproof, write
 
 PIN = {"LLAMA_CPP_VERSION": "b9222\n", ".gitignore": ".pinproof\n*.json\n"}
 BASE = ["diff", "--base", "main", *PROCESS, "--json", "d.json"]
+ITS_CHECKS = ["-k", "test_program"]
 PROGRAM = """import datetime, openai
 client, turns = openai.OpenAI(), []
 for question in ("Who left?", "When?", "Why?"):
@@ -30,7 +31,7 @@ def test_time_at_the_start_of_a_prompt_is_red_for_the_lost_cache(stamp):
     commit(PIN | {"app.py": PROGRAM})
     write({"app.py": PROGRAM.replace('"content": "You', f'"content": {stamp} + "You')})
 
-    pinproof(*BASE, "--", sys.executable, "app.py", status=1)
+    pinproof(*BASE, *ITS_CHECKS, "--", sys.executable, "app.py", status=1)
 
     assert list(regressions()) == ["test_program_reuses_the_cache"]
 
@@ -39,7 +40,7 @@ def test_harmless_edit_of_a_program_is_green():
     commit(PIN | {"app.py": PROGRAM})
     write({"app.py": PROGRAM.replace("Why?", "And why was that?") + "print(turns)\n"})
 
-    assert pinproof(*BASE, "--", sys.executable, "app.py").startswith("SAFE")
+    assert pinproof(*BASE, *ITS_CHECKS, "--", sys.executable, "app.py").startswith("SAFE")
 
 
 def test_program_that_sends_nothing_has_verified_nothing():

@@ -8,4 +8,5 @@ from pinproof.models.probes.embedders import WORDS, embedder
 from pinproof.models.probes.named import probe, probe_adapter
 from pinproof.models.probes.projector import image_url, probe_projector
 from pinproof.models.probes.tokenizer import tokenizer_probe
-from pinproof.models.vocabulary import BOS_TEXT, CONTROL_TEXT, EMPTY_RESULTS
+from pinproof.models.probes.weights import POISON
+from pinproof.models.vocabulary import BOS_TEXT, EMPTY_RESULTS

@@ -6,17 +6,20 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from pinproof.commands.runs.check_run import CheckRun, run_check
 from pinproof.commands.runs.spreading import cores, spread
 from pinproof.config.line import read_line
 from pinproof.config.options import Options
+from pinproof.config.own_commands import OwnCommands
 from pinproof.config.resolve import resolve
 from pinproof.config.spec import Spec
 from pinproof.config.targets import IK, LLAMA, owner_of
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED, BadInput
 from pinproof.models.probes.named import probe
 from pinproof.mutants import MUTANTS
+from pinproof.mutants.program import PROGRAM
 from pinproof.oracles.cases import GENERATED
 from pinproof.results.records import CheckResult, header
 from pinproof.results.report.files import publish
@@ -41,10 +44,11 @@ def run(values: argparse.Namespace) -> int:
         if LLAMA.name in pins
         else tuple(name for name in folders if any(each.promise == name and not each.blunt for each in mutants))
     )
-    # A project's own model, client, line and traces have no part in this.
+    # A project's own model, client, line, program and traces have no part in this.
     spec = Spec(pins, tuple(pins), asked.device, asked.runtime, only=folders, profile=asked.profile, seed=asked.seed)
     line = read_line(f"-c 2048 -np 2 --temp 0.5 -md '{probe('draft').path}'") if "deployment" in folders else None
-    spec = replace(spec, line=line, saves_failures=False)
+    commands = OwnCommands(Path.cwd(), Path.cwd(), PROGRAM) if line else None
+    spec = replace(spec, line=line, commands=commands, saves_failures=False)
     say("running the checks with no mutant")
     narrow = asked.keyword and not (values.full or any(mutant.blunt for mutant in mutants))
     baseline = run_check(spread(replace(spec, keyword=_near_catchers(mutants)) if narrow else spec, cores()))

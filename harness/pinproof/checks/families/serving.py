@@ -10,6 +10,7 @@ from pinproof.checks.families.compare import assert_within, distance, vector_dis
 from pinproof.errors import Crashed, Kind, Unsupported, Violation
 from pinproof.models import vocabulary
 from pinproof.models.families.golden import DIMENSIONS, KEPT, STEPS, Answer, Prompts
+from pinproof.models.families.kernel_shapes import with_scannable_state, with_wide_heads
 from pinproof.models.families.spec import FamilySpec
 from pinproof.models.families.tiny import tiny_model
 from pinproof.models.model import Model
@@ -103,6 +104,15 @@ class Served:
         __tracebackhide__ = True
         asked = (prompts.long, prompts.short)
         return self.assert_same(list(map(self.cold, asked)), list(map(exact.cold, asked)), fault)
+
+
+def fitted(engine: Engine, spec: FamilySpec, flash_attention: bool = False) -> FamilySpec:
+    """For a check that needs no golden. A GPU gets shapes that its kernels take, or it would hand over to the CPU."""
+    if not engine.host.device.is_gpu:
+        return spec
+    shaped = with_scannable_state(with_wide_heads(spec) if flash_attention else spec)
+    # The golden's prompts keep clear of a router's ties only in the golden's shapes.
+    return spec if shaped is spec else shaped.with_every_expert()
 
 
 def serve(

@@ -12,7 +12,7 @@ from pinproof.checks.traces.replay import replayed
 from pinproof.checks.traces.replies import WRONG_SHAPE, Said, read_choices
 from pinproof.checks.traces.store import EMBEDDINGS, RERANK, SYSTEMONE, Json, Recorded
 from pinproof.checks.traces.structure import structural_fault
-from pinproof.errors import Kind, Unsupported, coded, tag
+from pinproof.errors import Inconclusive, Kind, Unsupported, coded, tag
 from pinproof.oracles.cases import ALIVE, TAKES_EFFECT
 from pinproof.servers.clients import trial
 from pinproof.servers.targets.engine import Engine
@@ -69,6 +69,8 @@ def assert_answers_as_on_old(engine: Engine, run: Run, on_old: Json | None) -> N
     exchanges = {
         (name := f"request {tag(each.path, each.request)}"): replace(each, where=name) for each in _generations(run)
     }
+    if not any(each.status == 200 for each in run.exchanges):
+        raise Inconclusive("no request of your program was served, so no reply was compared")
     if not (chosen := list(exchanges.values())[:_MOST_REPLAYED]):
         raise Unsupported("your program asks for no text")
     greedy: Json = {}

@@ -225,7 +225,10 @@ def wide_cache() -> Network:
     return network
 
 
+POISON = "\u00a7"  # no control token, since a proxy may rightly leave those in a user's text unparsed
+
+
 def poisoned(network: Network) -> Network:
-    """The control token now makes every logit NaN, as a failing device does."""
-    network.tensors["token_embd.weight"][vocabulary.token_id(vocabulary.CONTROL_TEXT)] = np.nan
+    """The last byte of `POISON` now makes every logit NaN, as a failing device does."""
+    network.tensors["token_embd.weight"][vocabulary.tokenize(POISON)[-1]] = np.nan
     return network

@@ -31,7 +31,6 @@ def finishing(chat, arguments, **fields):
     return chat.playing(chat.template.dialect.script(Turn(calls=(Call("finish", arguments),)), TOOLS), TOOLS, **fields)
 
 
-@pytest.mark.promise("grammar")
 @pytest.mark.parametrize("wish", [{}, {"result": ""}, {"result": None}], ids=["absent", "blank", "null"])
 def test_final_call_is_never_empty(loop, wish):
     """A model that wants to end its task with no result cannot."""
