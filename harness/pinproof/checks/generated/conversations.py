@@ -79,6 +79,8 @@ def drawn(draw: random.Random) -> Iterator[Conversation]:
                 history=histories.deal(),
                 stream=draw.random() < 0.3,
             )
+    # A draw may give each call a trait for which some defect excuses its loss. Nothing excuses this one's.
+    yield Conversation("call", "auto", _NAMES[0], _ARGUMENTS[0], "first", stream=False)
 
 
 def _script(chat: Chat, talk: Conversation) -> Script:
