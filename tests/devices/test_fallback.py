@@ -7,7 +7,7 @@ from pinproof.servers.targets import fallback
 
 def graph(*nodes):
     rows = (
-        f"node #{index:3} ({operation:>10}): {'blk.0 (view)':>20} (  16K) [{place:5}         ] use=1,c=1: x (  16K) [  CPU ]"
+        f"node #{index:3} ({operation:>10}): {'blk.0 (view)':>20} (  16K) [{place:5}         ]: x (  16K) [  CPU ]"
         for index, (operation, place) in enumerate(nodes)
     )
     return "\n".join(["## SPLIT #0: CPU # 0 inputs", *rows, ""])

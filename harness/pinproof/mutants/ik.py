@@ -26,15 +26,16 @@ MUTANTS = [
         {"output_is_greedy": _PARTED},
         Edit(
             GLUE,
-            "std::vector<int32_t> accepted_output_indices;",
-            "if (ids.size() <= draft.size()) ids.back() = draft[ids.size() - 1];\n"
-            "std::vector<int32_t> accepted_output_indices;",
+            "verify_indices, draft);",
+            "verify_indices, draft); if (ids.size() <= draft.size()) ids.back() = draft[ids.size() - 1];",
         ),
     ),
     _ik(
         "glue-takes-no-checkpoint",
         "mtp",
-        {"output_is_greedy": f"{_PARTED}|crashed|HTTP 500"},
+        dict.fromkeys(
+            ("output_is_greedy", "draft_and_commit*", "drafts_under_a_grammar*"), f"{_PARTED}|crashed|HTTP 500|no draft"
+        ),
         Edit(GLUE, "if (h->needs_ckpt) {", "if (false) {"),
     ),
     _ik(
@@ -80,6 +81,12 @@ MUTANTS = [
         "mtp",
         dict.fromkeys(("prompt_in_chunks*", "restored_prefix*"), "mtp_finalize_prompt returned|the drafts are"),
         Edit(GLUE, "if (!h || n_past == 0 ||", "if (!h || (size_t) last_output_index + 1 != n_past ||"),
+    ),
+    _ik(
+        "glue-restores-no-companion",
+        "mtp",
+        {"restored_prefix*": "not the one that was set"},
+        Edit(GLUE, "llama_state_seq_set_data(ctx_mtp, src, len, h->seq_id, /*flags=*/0)", "len"),
     ),
     _ik(
         "glue-never-advances-a-grammar",

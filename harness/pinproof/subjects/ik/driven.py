@@ -81,13 +81,18 @@ def _started(context: Context, options: MtpOptions) -> Any:
     return context.handle
 
 
-def saved_after(engine: Engine, context: Context, prefix: list[int], options: MtpOptions, chunk: int) -> Saved:
-    lib, handle = engine.lib, _started(context, options)
-    _warm(engine, context, prefix, 0, chunk)
+def _companion_state(engine: Engine, handle: Any) -> bytes:
+    lib = engine.lib
     companion = engine.ffi.new("uint8_t[]", size := lib.ik_llama_rs_mtp_companion_state_size(handle))
     if not size or (written := lib.ik_llama_rs_mtp_companion_state_get(handle, companion)) != size:
         raise EngineError(f"the companion's state has {size} bytes, and {size and written} were written")
-    return Saved(len(prefix), context.state(), bytes(engine.ffi.buffer(companion)))
+    return bytes(engine.ffi.buffer(companion))
+
+
+def saved_after(engine: Engine, context: Context, prefix: list[int], options: MtpOptions, chunk: int) -> Saved:
+    handle = _started(context, options)
+    _warm(engine, context, prefix, 0, chunk)
+    return Saved(len(prefix), context.state(), _companion_state(engine, handle))
 
 
 def prefill(
@@ -103,6 +108,9 @@ def prefill(
         context.restore(saved.target)
         if not lib.ik_llama_rs_mtp_companion_state_set(handle, saved.companion, len(saved.companion)):
             raise EngineError("mtp_companion_state_set refused the state that mtp_companion_state_get gave")
+        # A companion that has lost its state only drafts worse, which no output shows.
+        if _companion_state(engine, handle) != saved.companion:
+            raise EngineError("after mtp_companion_state_set, the companion's state is not the one that was set")
     last = _warm(engine, context, prompt[done:], done, chunk) - 1
     _require(lib.ik_llama_rs_mtp_finalize_prompt(handle, last, len(prompt)), "mtp_finalize_prompt")
     return last
