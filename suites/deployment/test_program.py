@@ -4,7 +4,7 @@ import pytest
 
 from pinproof.checks import Hung, engaged, expect
 from pinproof.checks.generated import Ledger
-from pinproof.checks.program import assert_answers_as_on_old, judge_exchanges, reuse_in, run_of
+from pinproof.checks.program import assert_answers_as_on_old, judge_exchanges, require_a_reply, reuse_in, run_of
 
 pytestmark = [pytest.mark.option("program"), pytest.mark.companion]
 
@@ -38,10 +38,13 @@ def test_program_is_served(traffic):
     judge_exchanges(traffic, ledger)
 
     ledger.conclude()
+    require_a_reply(traffic)
 
 
 def test_program_reuses_the_cache(traffic, evidence):
     """The server reuses no more of a prompt than there is; in `diff`, it reuses as much as it did before."""
+    require_a_reply(traffic)
+
     evidence["reuse"] = counts = reuse_in(traffic)
 
     expect(counts["reused"] < counts["prompt_tokens"], f"it counts {counts}", "cache-miscounted")
@@ -49,4 +52,6 @@ def test_program_reuses_the_cache(traffic, evidence):
 
 def test_program_gets_its_answers(engine, traffic, on_old):
     """Each request is served at temperature 0 too; in `diff`, with the reply that the old build gives."""
+    require_a_reply(traffic)
+
     assert_answers_as_on_old(engine, traffic, on_old)

@@ -13,7 +13,8 @@ for more in (" Who left?", " When?"):
     body = {"prompt": (prompt := prompt + more), "n_predict": 4, "temperature": 0.5, "seed": 1}
     body = json.dumps(body | {"grammar": 'root ::= [0-9]{3}'}).encode()
     url = os.environ["PINPROOF_BASE_URL"] + "/completion"
-    print(urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"})).read())
+    reply = urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"}))
+    assert json.load(reply)["content"]
 """
 PROGRAM = (sys.executable, "-c", _SOURCE)
 

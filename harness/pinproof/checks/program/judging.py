@@ -30,6 +30,15 @@ def _choices(exchange: Recorded) -> list[Said]:
     return []
 
 
+def require_a_reply(run: Run) -> None:
+    """Refusals and empty replies keep every constraint, and are alike on any two builds."""
+    saids = (said for each in _generations(run) for said in _choices(each))
+    if not any(each.status == 200 for each in run.exchanges):
+        raise Inconclusive("no request of your program was served, so no reply was judged")
+    if _generations(run) and not any(said.text or said.thought or said.tool_calls for said in saids):
+        raise Inconclusive("every reply to your program is empty, so nothing was judged")
+
+
 def judge_exchanges(run: Run, ledger: Ledger) -> None:
     """A case for each route, so that the two sides can be compared when a branch adds or drops a request."""
     for path in dict.fromkeys(each.path for each in run.exchanges):
@@ -69,8 +78,6 @@ def assert_answers_as_on_old(engine: Engine, run: Run, on_old: Json | None) -> N
     exchanges = {
         (name := f"request {tag(each.path, each.request)}"): replace(each, where=name) for each in _generations(run)
     }
-    if not any(each.status == 200 for each in run.exchanges):
-        raise Inconclusive("no request of your program was served, so no reply was compared")
     if not (chosen := list(exchanges.values())[:_MOST_REPLAYED]):
         raise Unsupported("your program asks for no text")
     greedy: Json = {}
