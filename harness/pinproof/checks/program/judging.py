@@ -12,7 +12,7 @@ from pinproof.checks.traces.replay import replayed
 from pinproof.checks.traces.replies import WRONG_SHAPE, Said, read_choices
 from pinproof.checks.traces.store import EMBEDDINGS, RERANK, SYSTEMONE, Json, Recorded
 from pinproof.checks.traces.structure import structural_fault
-from pinproof.errors import Kind, Unsupported, coded, tag
+from pinproof.errors import Inconclusive, Kind, Unsupported, coded, tag
 from pinproof.oracles.cases import ALIVE, TAKES_EFFECT
 from pinproof.servers.clients import trial
 from pinproof.servers.targets.engine import Engine
@@ -28,6 +28,15 @@ def _choices(exchange: Recorded) -> list[Said]:
     with suppress(*WRONG_SHAPE):
         return list(read_choices(exchange.path, exchange.response, exchange.request).values())
     return []
+
+
+def require_a_reply(run: Run) -> None:
+    """Refusals and empty replies keep every constraint, and are alike on any two builds."""
+    saids = (said for each in _generations(run) for said in _choices(each))
+    if not any(each.status == 200 for each in run.exchanges):
+        raise Inconclusive("no request of your program was served, so no reply was judged")
+    if _generations(run) and not any(said.text or said.thought or said.tool_calls for said in saids):
+        raise Inconclusive("every reply to your program is empty, so nothing was judged")
 
 
 def judge_exchanges(run: Run, ledger: Ledger) -> None:
