@@ -9,7 +9,7 @@ pytestmark = pytest.mark.needs("probe", "launch", "token-ids")
 
 @for_specs("embeddings")
 def test_vectors_are_golden(engine, spec, evidence):
-    """The family loads, and gives the stored embeddings."""
+    """A model of this architecture loads, and gives the stored embeddings."""
     golden, served = read_golden(spec), serve(engine, spec)
 
     vectors = [served.cold(golden.prompts.long), served.cold(golden.prompts.short)]
@@ -32,7 +32,7 @@ def test_batch_is_alone(engine, spec, evidence):
 
 @for_specs("embeddings")
 def test_default_launch_agrees(engine, spec, evidence):
-    """With the build's own choice of attention, the family loads and differs only by rounding."""
+    """With the default kind of attention, a model of this architecture gives its exact vectors, but for rounding."""
     prompts, steady = read_golden(spec).prompts, fitted(engine, spec, flash_attention=True).with_every_expert()
     exact, served = serve(engine, steady), serve(engine, steady, flash_attention=None)
 

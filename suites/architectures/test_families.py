@@ -31,7 +31,7 @@ def at_risk_by_default(spec):
 
 @for_specs("text")
 def test_logprobs_are_golden(engine, spec, evidence):
-    """The family loads, and gives the stored logprobs."""
+    """A model of this architecture loads, and gives the stored logprobs."""
     golden, served = read_golden(spec), serve(engine, spec)
 
     answers = [served.cold(golden.prompts.long), served.cold(golden.prompts.short)]
@@ -43,7 +43,7 @@ def test_logprobs_are_golden(engine, spec, evidence):
 
 @for_specs("text")
 def test_append_is_cold(engine, spec, evidence):
-    """A prompt that extends the last one and its reply is resumed from the cache, and gets the cold answer."""
+    """A prompt that extends the last one reuses the cache, and gets the same answer as with an empty cache."""
     prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     seen = prompts.long + served.complete(prompts.long, cache=False).tokens
 
@@ -56,7 +56,7 @@ def test_append_is_cold(engine, spec, evidence):
 
 @for_specs("text")
 def test_roll_back_is_cold(engine, spec, evidence):
-    """A prompt that replaces the end of the last one gets the cold answer."""
+    """A prompt that replaces the end of the last one gets the same answer as with an empty cache."""
     prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     served.complete(prompts.long, cache=False)
 
@@ -70,7 +70,7 @@ def test_roll_back_is_cold(engine, spec, evidence):
 
 @for_specs("text")
 def test_restored_slot_is_cold(engine, spec, evidence):
-    """A sequence that is saved, and restored over another in another slot, goes on to the cold answer."""
+    """A slot that is saved and then restored into another slot gives the same answer as with an empty cache."""
     prompts, served = read_golden(spec).prompts, serve(engine, fitted(engine, spec))
     seen = prompts.long + served.complete(prompts.long, cache=False).tokens
     served.server.slot_action("save", "family.bin", slot=0)
@@ -99,7 +99,7 @@ def test_batch_is_cold(engine, spec, evidence):
 
 @for_specs("text", quick=at_risk_by_default, only=calm)
 def test_default_launch_agrees(engine, spec, evidence):
-    """With the build's own choice of attention and cache type, the family loads and differs only by rounding."""
+    """With the default attention and cache type, this architecture gives its exact logprobs, but for rounding."""
     evidence["gap"] = assert_agrees_with_exact(engine, spec, "by default", flash_attention=None)
 
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.needs("probe", "launch")
 
 @for_specs("text", quick=lambda spec: spec.name in ("llama", "qwen3", "qwen3moe"), only=lambda spec: spec.noise == 1)
 def test_ik_logprobs_are_golden(ik, spec, evidence):
-    """The family loads in ik's library, and gives the stored logprobs."""
+    """A model of this architecture loads in ik's library, and gives the stored logprobs."""
     golden = read_golden(spec)
 
     with driving(ik, spec) as driver:

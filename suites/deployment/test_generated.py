@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.option("server_args"), pytest.mark.needs("launch", "li
 
 @turns(4)
 def test_scenario(deployment, spec, turn):
-    """Each field that your traffic uses takes effect under your line, and greedy text is that of a cold start."""
+    """Under your launch line each request field takes effect, and the cache does not change a greedy reply."""
     deployment.require_answer(deployment.server)
     requests, ledger = under_a_line.drawn(under_a_line.fields_in_use(spec), seeded("line", spec.seed, turn)), Ledger()
 

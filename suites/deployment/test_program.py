@@ -42,7 +42,7 @@ def test_program_is_served(traffic):
 
 
 def test_program_reuses_the_cache(traffic, evidence):
-    """The server reuses no more of a prompt than there is; in `diff`, it reuses as much as it did before."""
+    """The server reuses about as much of your program's prompts from its cache as it did before."""
     require_a_reply(traffic)
 
     evidence["reuse"] = counts = reuse_in(traffic)
@@ -51,7 +51,7 @@ def test_program_reuses_the_cache(traffic, evidence):
 
 
 def test_program_gets_its_answers(engine, traffic, on_old):
-    """Each request is served at temperature 0 too; in `diff`, with the reply that the old build gives."""
+    """At temperature 0, each request of your program gets the same reply as on the old build."""
     require_a_reply(traffic)
 
     assert_answers_as_on_old(engine, traffic, on_old)

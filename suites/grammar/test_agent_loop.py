@@ -33,7 +33,7 @@ def finishing(chat, arguments, **fields):
 
 @pytest.mark.parametrize("wish", [{}, {"result": ""}, {"result": None}], ids=["absent", "blank", "null"])
 def test_final_call_is_never_empty(loop, wish):
-    """A model that wants to end its task with no result cannot."""
+    """The schema of an agent's final tool call keeps the model from returning an empty result."""
     control = loop.ask(finishing(loop, {"result": "done"})).turn.calls
     engaged(control == (Call("finish", {"result": "done"}),), f"the model does not write a sound call: {control}")
 

@@ -28,14 +28,14 @@ def assert_identical(driver, prompt, max_tokens, n_max=3, **sizes):
 @both_kinds
 @given(8, text=prose(), limit=st.integers(1, 64), n_max=st.sampled_from([3, 1, 2, 8]))
 def test_output_is_greedy(driver, text, limit, n_max):
-    """Token ids and length are greedy's, at any draft length and token limit."""
+    """MTP gives the same tokens as greedy decoding, at any draft length and token limit."""
     assert_identical(driver, driver.tokenize(text), limit, n_max)
 
 
 @pytest.mark.needs("next-n")
 @both_kinds
 def test_prompt_longer_than_a_batch_changes_nothing(driver):
-    """`mtp_begin` decodes in chunks, and drafts are clamped to the batch."""
+    """MTP gives the tokens of greedy decoding even when the prompt or a draft is longer than one batch."""
     prompt = driver.tokenize(STORY * 3)
     for length in (16, 17, 33, 48):
         drafted = assert_identical(driver, prompt[:length], 48, n_max=24, n_batch=16)
@@ -68,7 +68,7 @@ def test_end_token_cuts_a_draft(ik, probe):
 @pytest.mark.needs("probe")
 @given(4, text=prose(4, 20))
 def test_greedy_is_the_reference(ik, text):
-    """The baseline itself is right: ik's greedy tokens and logprobs are those that numpy computes."""
+    """ik's greedy tokens and logprobs are those of an independent computation in numpy."""
     driver = ik.driver("attention", mtp=False)
     prompt = driver.tokenize(text)
 

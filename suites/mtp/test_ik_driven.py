@@ -47,7 +47,7 @@ def test_drafts_under_a_grammar_give_its_greedy_tokens(driver):
 
 @pytest.mark.parametrize("chunk", [7, 32])
 def test_prompt_in_chunks_is_the_whole_prompt(driver, chunk):
-    """`mtp_warm` on each chunk, and then `mtp_finalize_prompt`, equal `mtp_begin`."""
+    """A prompt that is fed in chunks through `mtp_warm` gives the same output as one that `mtp_begin` takes whole."""
     prompt = driver.tokenize(STORY)
 
     chunked = driver.drive(prompt, 24, mtp=MTP, chunk=chunk)
@@ -56,7 +56,7 @@ def test_prompt_in_chunks_is_the_whole_prompt(driver, chunk):
 
 
 def test_restored_prefix_gives_the_cold_answer(driver):
-    """A prefix whose state was saved, and restored in a new context, goes on as one that was evaluated there."""
+    """A saved state that is restored in a new context gives the same output as evaluating its prompt there."""
     prompt = driver.tokenize(STORY)
 
     restored = driver.drive(prompt, 24, mtp=MTP, chunk=32, restore=64)
