@@ -14,7 +14,7 @@ from pinproof.oracles.cases import AS_ON_OLD, Case, Difference, difference
 from pinproof.plugin import artifacts
 from pinproof.results.generated import CAUSE, SMALLEST, differences, has_same_kernels
 from pinproof.results.records import CheckResult, Report
-from pinproof.results.verdict import Ruling, Verdict
+from pinproof.results.verdict import Ruling, Standing, Verdict
 from pinproof.servers.clients import trial
 from pinproof.servers.targets.engine import Engine
 from pinproof.servers.targets.resources import Resources
@@ -32,8 +32,7 @@ def with_smallest(old: Spec, new: Spec, verdict: Verdict) -> Report:
         return verdict.new
     say(f"shrinking {plural(len(differing), 'scenario')} on which the builds differ")
     checks, before = ({check.id: check for check in side.checks} for side in (verdict.new, verdict.old))
-    budget = _SECONDS_IN_ALL if any(each.status for each in differing) else _SECONDS_FOR_CHANGES
-    deadline = time.monotonic() + budget * (10 if new.thorough else 1)
+    began, scale = time.monotonic(), 10 if new.thorough else 1
     with closing(Resources(old)) as on_old, closing(Resources(new)) as on_new:
         for ruling in sorted(differing, key=lambda each: -each.standing.value):
             check, kernels = checks[ruling.check.id], has_same_kernels(verdict.old, verdict.new, ruling.check.target)
@@ -42,7 +41,8 @@ def with_smallest(old: Spec, new: Spec, verdict: Verdict) -> Report:
             )
             engines = on_old.targets[check.target], on_new.targets[check.target]
             if (first := next(found, None)) and isinstance(engines[0], Engine) and isinstance(engines[1], Engine):
-                seconds = min(_SECONDS_EACH, deadline - time.monotonic())
+                budget = scale * (_SECONDS_FOR_CHANGES if ruling.standing is Standing.CHANGED else _SECONDS_IN_ALL)
+                seconds = min(_SECONDS_EACH, began + budget - time.monotonic())
                 with suppress(PinproofError, OSError):  # the ruling stands as it is
                     checks[check.id] = _Shrinker(engines[0], engines[1], kernels, *first).result(check, new, seconds)
     return verdict.new.but(checks=list(checks.values()))
