@@ -71,6 +71,12 @@ def test_sound_build_needs_one_check_of_each_folder_on_old():
     assert decide(spared).status == decide(spared, new).status == 3  # it is no report of a build by itself
 
 
+def test_check_that_compares_the_builds_needs_a_result_on_old():
+    new = run_of("2", [result("a", "passed"), result("b", "passed").but(evidence=EVIDENCE[-1])])
+
+    assert decide(new, run_of("1", [result("a", "passed")], spared=["b"])).status == 3
+
+
 def test_old_need_not_start_each_variant_of_a_model():
     def started(pin, *checksums):
         return run_of(pin, [result("a", "passed")], models=[ModelFacts(name="tiny", sha256=each) for each in checksums])

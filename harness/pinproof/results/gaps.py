@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from pinproof.config.spec import YOUR_CHECKS, YOUR_MODEL, YOUR_TRACES
 from pinproof.config.targets import KINDS
+from pinproof.results.contrast import is_compared
 from pinproof.results.records import LACKS, CheckResult, Report
 from pinproof.system.text import headline
 
@@ -132,6 +133,9 @@ def gaps_between(old: Report, new: Report, other_model: bool = False) -> Iterato
     on_old = {*old.spared, *(check.id for check in old.checks if not (other_model and YOUR_MODEL in check.parts))}
     if absent := on_old - {check.id for check in new.checks}:
         yield f"{len(absent)} of the checks ran on {old.title} only, such as {min(absent)}"
+    spared = set(old.spared)
+    if alone := [check.id for check in new.checks if check.id in spared and is_compared(check, new)]:
+        yield f"{len(alone)} of the checks compare the two builds and did not run on OLD, such as {alone[0]}"
     strict = {} if other_model else old.used_tolerances
     for setup, nats in new.used_tolerances.items():
         if nats > _SOMEWHAT_WIDER * strict.get(setup, nats):
