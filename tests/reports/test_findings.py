@@ -9,8 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pinproof.commands.runs.acceptance import accept
+from pinproof.config.known_failures import load_known_failures
+from pinproof.results.defects.expectations import Expectations
 from pinproof.results.findings import KINDS, findings_of
+from pinproof.results.report.documents import to_json, verdict_from
 from pinproof.results.report.terminal import verdict_text
+from pinproof.results.storage import report_from_json
+from pinproof.results.verdict import Terms, decide
 from support import check, load, pinproof, report, verdict
 
 ID = "cache/test_mine.py::test_number_{}[llama]"
@@ -104,6 +110,47 @@ def test_what_cannot_be_accepted_is_refused_and_nothing_is_written():
     assert f"did you mean {wrong!r}" in pinproof("accept", wrong[:-1], "--reason", "x", status=2)
     assert "--reason" in pinproof("accept", wrong, "--reason", "...", status=2)
     assert not Path("known-failures.toml").exists()
+
+
+@settings(max_examples=60)
+@given(
+    code=st.text("ab *\\'\"\n\té[:", min_size=1).map(lambda text: f"fault: {text}"), size=st.none() | st.floats(0, 1e6)
+)
+def test_any_failure_can_be_accepted(code, size):
+    (path := Path("known-failures.toml")).unlink(missing_ok=True)
+    old = report(*passing(1))
+    new = report(failing(1) | {"failure": {"kind": "wrong", "code": code, "size": size}}, pin="2")
+
+    accept(findings_of(found := verdict(new, old)), found, path, "harmless")
+
+    assert verdict_from(to_json(found), Expectations(load_known_failures(path))).status == 0
+
+
+@pytest.mark.parametrize("text", [b"# ours", b"format = 2", b"# ours\r\nformat = 1\r\n"])
+def test_accepting_keeps_the_file_as_it_was_saved(text):
+    (path := Path("known-failures.toml")).write_bytes(text)
+    found = verdict(report(failing(1), pin="2"), report(*passing(1)))
+
+    accept(findings_of(found), found, path, "harmless")
+
+    assert len(load_known_failures(path)) == 1 and (b"# ours" in path.read_bytes()) == (b"# ours" in text)
+    assert path.read_bytes().count(b"\r\n") == path.read_bytes().count(b"\n") * (b"\r" in text)
+
+
+def test_parts_of_a_diffs_report_keep_what_it_could_not_do():
+    old, new = (report_from_json(report(*passing(1), pin=pin)) for pin in "12")
+
+    saved = to_json(decide(new, old, Terms(gaps=["an overlay cannot be read"])))
+
+    assert "an overlay cannot be read" in verdict(saved["new"], saved["old"]).reasons[0]
+
+
+def test_sentence_of_a_crash_has_the_servers_last_words():
+    said = "llama crashed; its log ends:\n  x.cpp:7: GGML_ASSERT(n > 0) failed\n  slot released\nPOST /completion"
+
+    (finding,) = findings_of(verdict(report(failing(1, "crash", summary=said))))
+
+    assert finding.sentence.endswith("GGML_ASSERT(n > 0) failed")
 
 
 def test_each_finding_has_a_script_under_its_name():

@@ -31,6 +31,10 @@ FILES = {
         "compose.override.yaml": "services:\n  chat:\n    environment: ['LLAMA_ARG_CTX_SIZE=${SIZE:-512}']\n"
         "    command: [-m, /models/chat.gguf, -fa, on, --alias, my chat]\n",
     },
+    "compose with a base": {
+        "compose.base.yaml": COMPOSE.replace("    env_file: chat.env\n", ""),
+        "compose.cpu.yaml": f"services:\n  chat:\n    image: {IMAGE}\n    environment: ['LLAMA_ARG_CTX_SIZE=512']\n",
+    },
     "compose with a build and a script": {
         "compose.yaml": "services:\n  chat:\n    build: .\n    command: [--alias, my chat]\n    volumes: [./models:/m]\n",
         "Dockerfile": f'FROM {IMAGE}\nENV LLAMA_ARG_CTX_SIZE=512\nCOPY go.sh /\nENTRYPOINT ["/go.sh"]\n',

@@ -6,7 +6,7 @@ from pinproof.commands.runs.acceptance import accept
 from pinproof.config.known_failures import load_known_failures
 from pinproof.config.options import Options
 from pinproof.config.resolve import as_given
-from pinproof.errors import HOLDS, BadInput
+from pinproof.errors import HOLDS, BadInput, CannotVerify
 from pinproof.results.defects.expectations import Expectations
 from pinproof.results.findings import Finding, findings_of
 from pinproof.results.records import Json
@@ -37,6 +37,8 @@ def run(values: argparse.Namespace) -> int:
     accept(chosen, before, path, reason)
     after = verdict()
     left = [each.name for each in findings_of(after) if each.blocks]
+    if stuck := [each.name for each in chosen if each.name in left]:
+        raise CannotVerify(f"the new entries in {path.name} do not cover {stuck[0]}; please report this")
     lines = [f"Accepted {', '.join(each.name for each in chosen)} in {path.name}. Review that file, and commit it."]
     lines += [f"That run now reads: {verdict_line(after)}", *(f"  {reason}" for reason in after.reasons)]
     print(printable("\n".join([*lines, *([f"Still open: {', '.join(left)}"] if left else [])])))
@@ -57,7 +59,7 @@ def _document(report: str | None) -> Json:
 def _chosen(name: str, named: dict[str, Finding]) -> Finding:
     if not (finding := named.get(name)):
         names = [each.name for each in named.values() if each.can_be_accepted]
-        hint = suggestion(name, names) if names else "nothing of it is left to accept"
+        hint = suggestion(name, names) if names else "it has only failures that are known or accepted, if any"
         raise BadInput(f"that run has no open finding {name}; {hint}")
     if finding.standing is Standing.CHANGED:
         raise BadInput(f"{name} is a change that blocks nothing, so there is nothing to accept")

@@ -33,7 +33,7 @@ from pinproof.results.report.summary import verdict_line
 from pinproof.results.report.terminal import verdict_text
 from pinproof.results.verdict import Terms, Verdict, worst
 from pinproof.system import resources
-from pinproof.system.files import editing, read_text, user_path, write_text
+from pinproof.system.files import editing, read_text, user_path, with_line_ends_of, write_text
 from pinproof.system.outlet import publish_json, publish_text
 from pinproof.system.progress import say
 from pinproof.system.text import code_block, plural, printable
@@ -147,8 +147,7 @@ def _edit_pin(path: Path, spec: Spec, pin: Pin, checksum: str) -> None:
     holder[key] = f"{prefix.group() if prefix else ''}{pin}"
     if key == "pin" and "sha256" in holder:
         holder["sha256"] = checksum
-    text = tomlkit.dumps(document)
-    write_text(path, text.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else text)
+    write_text(path, with_line_ends_of(path, tomlkit.dumps(document)))
 
 
 def _write(spec: Spec, summary: str, tried: dict[Pin, Verdict], pinned: Pin, chosen: Pin | None) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -242,10 +243,13 @@ class Branch:
         is_moved = old and old.text != new.text
         pair.sources.append(f"{new.place} pins {new.brief}" + (f", and pinned {old.brief}" if old and is_moved else ""))
         others = {each.new.place: each.new for each in alike if each.new.key != new.key or each.builds != move.builds}
+        places = defaultdict[str, list[str]](list)
+        for place, site in others.items():
+            if site.form in (Form.IMAGE, Form.RELEASE) or site.build != new.build:
+                places[site.brief].append(place)
         pair.left_out += [
-            f"{site.brief} in {place}, which is taken to be the same build"
-            for place, site in others.items()
-            if site.form in (Form.IMAGE, Form.RELEASE) or site.build != new.build
+            f"{pin} in {first}{f' and {len(rest)} more places' * bool(rest)}, which is taken to be the same build"
+            for pin, (first, *rest) in places.items()
         ]
 
     def _add_standing_pin(self, pair: _Pair, sites: list[Site], edited: list[LaunchLine]) -> None:

@@ -1,5 +1,6 @@
 """A verdict as its reader needs it: one finding for each cause, however many checks meet it, and the worst first."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pinproof.config.spec import YOUR_LINE, YOUR_MODEL
 from pinproof.config.targets import IK, JEV
 from pinproof.errors import Kind, tag
 from pinproof.oracles.cases import AS_ON_OLD
+from pinproof.oracles.logs import last_words
 from pinproof.results import old_messages
 from pinproof.results.generated import CAUSE
 from pinproof.results.records import CheckResult, Listing, SpeedCase
@@ -131,13 +133,19 @@ def _name(ruling: Ruling) -> str:
     elif not _has_a_name(check):
         code = function
     mark = tag(cause_of(ruling), ruling.standing is Standing.CHANGED)[:4]
-    return f"{_slug(f'{check.line or family_of(check)} {code}')}-{mark}{on_both}"
+    place = check.line or family_of(check)
+    return f"{f'{_slug(place)}-' * bool(place)}{_slug(code)}-{mark}{on_both}"
+
+
+def gist(text: str) -> str:
+    """Its first line. If that leads into a server's log, then with the line of the log that says why."""
+    first, *rest = text.strip().splitlines() or [""]
+    log = [line.strip() for line in itertools.takewhile(lambda line: line.startswith(" "), rest)]
+    return f"{first} {last_words(chr(10).join(log)) or log[-1]}" if first.endswith(":") and log else first
 
 
 def _sentence(check: CheckResult) -> str:
-    first, *rest = check.said.strip().splitlines() or [check.seen]
-    if first.endswith(":") and rest:  # the server's own last words say why
-        first = f"{first} {rest[-1]}"
+    first = gist(check.said) or check.seen
     lead = "a generated request fares differently than on the old build: " * check.fault.code.startswith(AS_ON_OLD)
     text = ("this build no longer supports it: " if check.seen == "unsupported" else lead) + " ".join(first.split())
     return text.capitalize()[0] + text[1:] if re.match("[a-z]+ ", text) and not text.startswith("llama") else text

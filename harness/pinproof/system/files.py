@@ -132,6 +132,10 @@ def editing(path: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def with_line_ends_of(path: Path, text: str) -> str:
+    return text.replace("\n", "\r\n") if path.is_file() and b"\r\n" in path.read_bytes() else text
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as stream:
         stream.write(text)

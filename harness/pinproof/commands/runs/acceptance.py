@@ -19,7 +19,7 @@ from pinproof.results.generated import unlisted
 from pinproof.results.old_messages import pattern_of
 from pinproof.results.records import Listing, Report, SpeedCase
 from pinproof.results.verdict import Ruling, Standing, Verdict
-from pinproof.system.files import editing, read_text, write_text
+from pinproof.system.files import editing, read_text, with_line_ends_of, write_text
 from pinproof.system.wildcards import id_matches, literal
 
 _NEW_NEWS = (Standing.REGRESSED, Standing.FAILED, Standing.UNLISTED)
@@ -124,7 +124,7 @@ def accept(chosen: Sequence[Finding], verdict: Verdict, path: Path, reason: str)
 
 
 def _append(tables: dict[Fields, dict[str, None]], path: Path) -> None:
-    document = tomlkit.parse(read_text(path) if path.exists() else "")
+    document = tomlkit.parse(read_text(path).removesuffix("\n") + "\n" if path.exists() else "")
     document["format"] = FORMAT
     failures = document.setdefault("failure", tomlkit.aot())
     for fields, checks in tables.items():
@@ -138,4 +138,4 @@ def _append(tables: dict[Fields, dict[str, None]], path: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="pinproof-") as scratch:  # never replace a list with one that does not read
         write_text(draft := Path(scratch, path.name), text)
         load_known_failures(draft)
-    write_text(path, text)
+    write_text(path, with_line_ends_of(path, text))

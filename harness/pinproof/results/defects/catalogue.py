@@ -21,7 +21,9 @@ FORMAT = 1
 def has_code(patterns: Iterable[str], failure: Failure) -> bool:
     """No wildcard stands for a number that is not finite, and nothing for a control request that was not served."""
     finite = not failure.code.endswith(NOT_FINITE)
-    named = any(fits(pattern, failure.code) and (finite or pattern.endswith(NOT_FINITE)) for pattern in patterns)
+    named = any(
+        fits(pattern, failure.code.strip()) and (finite or pattern.endswith(NOT_FINITE)) for pattern in patterns
+    )
     return named and failure.code != CONTROL_FAILED
 
 

@@ -46,7 +46,7 @@ def _excuses(entry: KnownFailure, failure: Failure, message: str) -> bool:
     kinds = (failure.kind, Kind.WRONG) if failure.kind is Kind.REFUSED else (failure.kind,)
     if entry.max_ratio or failure.code == CONTROL_FAILED or entry.fault not in ("", *kinds):
         return False
-    is_larger = entry.max_size is not None and (failure.size or 0) > entry.max_size
+    is_larger = entry.max_size is not None and not (failure.size or 0) <= entry.max_size
     if is_larger or (entry.code and not has_code(entry.code, failure)):
         return False
     if entry.code and entry.names_its_failure and not (entry.symptom or entry.max_nats):

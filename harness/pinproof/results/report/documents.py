@@ -34,7 +34,7 @@ def verdict_from(document: Json, expectations: Expectations) -> Verdict:
         raise BadInput("that report has no finding: its branch gave nothing to compare")
     told, speed = document.get("terms", {}), document.get("speed")
     cases = speed and [SpeedCase.model_validate(case).but(accepted="") for case in speed]
-    terms = Terms(expectations, told.get("added", ()), told.get("gaps", ()), cases, bool(told.get("other_model")))
+    terms = Terms(expectations, told.get("added", ()), (), cases, bool(told.get("other_model")))
     new, old = (ruled_again(report_from_json(document[side]), expectations) for side in ("new", "old"))
     return decide(new, old, terms)
 
@@ -68,7 +68,8 @@ def to_json(verdict: Verdict) -> Json:
         **{part: surface.table_changes(verdict, part).to_json() for part in surface.PARTS},
         "server_args": launch or None,
         "speed": None if verdict.speed is None else [case.to_json() for case in verdict.speed],
-        "terms": {"added": list(terms.added), "gaps": list(terms.gaps), "other_model": terms.other_model},
+        "terms": {"added": list(terms.added), "other_model": terms.other_model},
         "old": report_to_json(verdict.old),
-        "new": report_to_json(verdict.new),
+        # Whoever takes this part out of the report must still see what the command could not do.
+        "new": report_to_json(verdict.new.but(missing=[*verdict.new.missing, *terms.gaps])),
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pinproof.builds.devices import LAVAPIPE
 from pinproof.config.spec import YOUR_LINE
 from pinproof.errors import FAILED, HOLDS, UNVERIFIED
-from pinproof.results.findings import NEWS, Finding, by_cause, findings_of
+from pinproof.results.findings import NEWS, Finding, by_cause, findings_of, gist
 from pinproof.results.records import OUTCOMES, CheckResult, Report
 from pinproof.results.verdict import Ruling, Standing, Verdict
 from pinproof.system.text import headline, plural
@@ -48,7 +48,7 @@ def summary_of(verdict: Verdict) -> Summary:
     blocking = [each for each in findings if each.blocks]
     unverified = _unverified(verdict)
     notes = {
-        "Not verified": [headline(each) for each in unverified if verdict.status == FAILED],
+        "Not verified": [gist(each) for each in unverified if verdict.status == FAILED],
         "Accepted": _accepted(verdict),
         "Found": verdict.new.settings.sources,
         "Warning": _warnings(verdict),
@@ -72,7 +72,12 @@ def _unverified(verdict: Verdict) -> list[str]:
         reasons = [each for each in reasons if YOUR_LINE not in each]
     said = dict.fromkeys(group[0].check.said for group in by_cause(errors))
     fresh = [text for text in said if text not in reasons][:_MOST_ERRORS]
-    return [*reasons, *("\n".join(text.strip().splitlines()[:_LINES_OF_AN_ERROR]) for text in fresh)]
+    return [*reasons, *map(_shortened, fresh)]
+
+
+def _shortened(text: str) -> str:
+    lines = text.strip().splitlines()
+    return "\n".join(lines[:_LINES_OF_AN_ERROR]) if gist(text) == headline(text) else gist(text)
 
 
 def _accepted(verdict: Verdict) -> list[str]:

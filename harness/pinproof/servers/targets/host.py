@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 from pinproof.builds.pins import parse_pin
 from pinproof.config.line import LaunchLine
@@ -53,9 +53,22 @@ class Host:
             self._claim_device()
         # A twin is the same on both sides of a diff, and has the shapes that OLD's loader asks for.
         old = spec.baseline.pins.get(LLAMA.name)
-        self.named_model = cache(partial(own_model, shaper=parse_pin(old) if old else spec.pins.get(LLAMA.name)))
+        self._shaper = parse_pin(old) if old else spec.pins.get(LLAMA.name)
+        self._named: dict[str, Model | CannotVerify] = {}
         self.own_model = self.named_model(spec.model) if spec.model else None
         self.draft_model = self.named_model(spec.draft_model) if spec.draft_model else None
+
+    def named_model(self, name: str) -> Model:
+        """One that cannot be had is asked for only once, however many checks need it."""
+        if name not in self._named:
+            try:
+                self._named[name] = own_model(name, self._shaper)
+            except CannotVerify as error:
+                advice = "\n[stand_ins] in pins.toml can name another model, or a probe" * bool(self.spec.deployed)
+                self._named[name] = CannotVerify(f"{error}{advice}")
+        if isinstance(found := self._named[name], CannotVerify):
+            raise found.with_traceback(None)
+        return found
 
     def model_of(self, line: LaunchLine) -> Model:
         """--model stands in for that of --server-args. With no model at all, a line's flags are tried on a probe."""

@@ -20,6 +20,7 @@ from pinproof.system.files import user_path
 
 IS_COMPOSE = re.compile(r"""(?m)^["']?(services["']?:\s*(#.*\s+)*[^\s-]|include["']?:)""")
 _DEFAULTS = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
+_BASES = (*_DEFAULTS, *(name.replace(".y", ".base.y") for name in _DEFAULTS))
 _VARIANT = re.compile(r"(docker-)?compose\.[\w-]+\.ya?ml")
 _LISTS = ("volumes", "env_file", "configs")
 _DEEPEST = 8
@@ -204,7 +205,7 @@ def _layers(path: Path, checkout: Checkout) -> list[Path]:
     own = _defined_in([path], checkout)
     wanted = {name for name, is_whole in own.items() if not is_whole or _VARIANT.fullmatch(path.name)}
     folders = [each for each in path.parents if each.is_relative_to(checkout.root)] or [path.parent]
-    bases = [folder / name for folder in (folders[:1] if all(own.values()) else folders) for name in _DEFAULTS]
+    bases = [folder / name for folder in (folders[:1] if all(own.values()) else folders) for name in _BASES]
     if not all(own.values()):
         others = (checkout.root / name for name in checkout.yaml_holding(IS_COMPOSE))
         bases += sorted((each for each in others if each.parent in folders), key=lambda each: -len(each.parts))

@@ -125,7 +125,8 @@ def _named(found: Deployed, checkout: Checkout) -> Deployed:
 
     def named(line: LaunchLine) -> LaunchLine:
         file = PurePosixPath(line.origin.rpartition(":")[0] or line.origin)
-        name = line.name if counts[line.name] == 1 else f"{file.parent.name}.{file.stem}.{line.name}"
+        stem = re.sub(r"^(docker-)?compose\.", "", file.stem)
+        name = line.name if counts[line.name] == 1 else f"{file.parent.name}.{stem}.{line.name}"
         taken[name := re.sub(r"[^\w.]+", "_", name, flags=re.ASCII).strip("._") or "server"] += 1
         return replace(line, name=name if taken[name] == 1 else f"{name}.{taken[name]}")
 
