@@ -132,6 +132,7 @@ def test_model_whose_server_dies_is_started_again(engine, tmp_path):
     router = routers.start(engine, tmp_path)
     with as_control():
         before = router.text("first")
+    assert list(router.loaded()) == ["first"], "the list does not show only the model that answered as loaded"
 
     for _ in range(RACES):
         router.server.endpoint.instance.kill_child(str(tmp_path / "first.gguf"))

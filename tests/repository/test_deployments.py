@@ -31,10 +31,6 @@ FILES = {
         "compose.override.yaml": "services:\n  chat:\n    environment: ['LLAMA_ARG_CTX_SIZE=${SIZE:-512}']\n"
         "    command: [-m, /models/chat.gguf, -fa, on, --alias, my chat]\n",
     },
-    "compose with a base": {
-        "compose.base.yaml": COMPOSE.replace("    env_file: chat.env\n", ""),
-        "compose.cpu.yaml": f"services:\n  chat:\n    image: {IMAGE}\n    environment: ['LLAMA_ARG_CTX_SIZE=512']\n",
-    },
     "compose with a build and a script": {
         "compose.yaml": "services:\n  chat:\n    build: .\n    command: [--alias, my chat]\n    volumes: [./models:/m]\n",
         "Dockerfile": f'FROM {IMAGE}\nENV LLAMA_ARG_CTX_SIZE=512\nCOPY go.sh /\nENTRYPOINT ["/go.sh"]\n',
@@ -107,6 +103,17 @@ def test_each_kind_gives_the_line(kind, save):
     assert (line.name, line.model) == ("chat", str(Path("models/chat.gguf").resolve()))
     assert (line.flags, line.variables) == (("-fa", "on", "--alias", "my chat"), {"LLAMA_ARG_CTX_SIZE": "512"})
     assert not (spec.gaps or spec.left_out or line.absent) and "hunter2" not in line.text()
+
+
+def test_variant_is_laid_over_a_file_that_is_named_base():
+    variant = f"services:\n  chat:\n    image: {IMAGE}\n    environment: [LLAMA_ARG_N_PARALLEL=2]\n"
+
+    spec = found_in(
+        MODEL | FILES["compose"] | {"compose.yaml": None, "compose.base.yaml": COMPOSE, "compose.cpu.yaml": variant}
+    )
+
+    (line,) = (each for each in spec.deployed if each.name.endswith("cpu.chat"))
+    assert "-fa" in line.flags and line.variables == {"LLAMA_ARG_CTX_SIZE": "512", "LLAMA_ARG_N_PARALLEL": "2"}
 
 
 @pytest.mark.parametrize("kind", FILES)

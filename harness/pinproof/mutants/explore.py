@@ -103,7 +103,7 @@ def _untyped(reply: Json, request: Request) -> Json:
 
 
 def _misroutes(request: Request, forward: Forward) -> Response:
-    request.body = re.sub(rb'"model": "(second|third)"', b'"model": "first"', request.body)
+    request.body = re.sub(rb'"model": "(second|third|broken-\d+)"', b'"model": "first"', request.body)
     return forward(request)
 
 
@@ -167,14 +167,14 @@ MUTANTS = [
     _mutant("every-other-answer-drifts", ("family_variant",), "another answer", _drifts),
     _mutant(
         "router-misroutes",
-        ("model_answers_as_a_plain_server", "least_recently*"),
-        "a plain server|first, second",
+        ("model_answers_as_a_plain_server", "least_recently*", "model_that_cannot*"),
+        "a plain server|first, second|a broken model is served",
         lambda: _misroutes,
     ),
     _mutant(
         "router-lists-stale-states",
-        ("list_is_what*", "model_that_cannot*", "model_whose_server*"),
-        "is loaded before|marked the model|noticed the death",
+        ("list_is_what*", "model_whose_server*"),
+        "is loaded before|only the model that answered",
         _on("(/v1)?/models", on_replies(_stale_list)),
     ),
     _mutant(
