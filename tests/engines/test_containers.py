@@ -55,6 +55,7 @@ def docker_over_tcp():
         listener.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.nightly
 def test_remote_engine_needs_no_mount_and_no_port(docker_over_tcp, marked_model, containers, docker_client):
     options = ["--llama", 9222, "--runtime", "docker", "--model", marked_model]
     with running("serve", "llama", *options, DOCKER_HOST=docker_over_tcp):

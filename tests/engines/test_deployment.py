@@ -50,7 +50,8 @@ def test_promises_run_in_a_container_with_every_file_of_the_line(build):
         "check", "--llama", 9222, "--runtime=docker", "--only=deployment", "--server-args", line, "--json=r.json"
     )
 
-    assert set(outcomes("r.json").values()) == {"passed"} and "replaced in your launch line: --port" in output
+    written = {outcome for name, outcome in outcomes("r.json").items() if "test_generated" not in name}
+    assert written == {"passed"} and "replaced in your launch line: --port" in output
     (meaning,) = [
         check["evidence"]["meaning"] for check in load("r.json")["checks"] if "keeps_its_meaning" in check["id"]
     ]

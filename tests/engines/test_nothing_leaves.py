@@ -122,6 +122,7 @@ def test_init_record_replay_and_bump_leak_nothing(build):
     assert planted.found_in(printed) == set()
 
 
+@pytest.mark.nightly
 def test_bundle_leaks_nothing(build):
     planted = Planted(4, build)
     Path("in/pins.toml").write_text(f"llama = 9222\nserver_args = {json.dumps('cd ..; ' + planted.line)}")
