@@ -109,7 +109,7 @@ def test_tests_that_pytest_passes_over_are_named():
 
     output = pinproof("check", "--llama=9222", "--runtime=process", "--checks=a", "--only=custom", status=3)
 
-    assert "::test_unseen" in output.partition("did not collect test_b.py")[2] and "not covered: test_old.py" in output
+    assert "::test_unseen" in output.partition("did not collect test_b.py")[2] and "Not covered: test_old.py" in output
 
 
 @pytest.mark.parametrize(

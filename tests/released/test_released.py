@@ -74,9 +74,10 @@ def test_stored_failures_and_acceptances_fit_those_of_a_new_run():
 
     accepted = f"--known-failures={LATER / 'known-failures.toml'}"
 
-    output = pinproof("diff", LATER / "8646.json", 9222, "-k", ids, *PROCESS, accepted, status=1)
+    output = pinproof("diff", LATER / "8646.json", 9222, "-k", ids, *PROCESS, accepted, "--json=d.json", status=1)
 
-    assert "1 regression, 3 accepted, 3 carried over" in output and FAILS_IN_ANOTHER_WAY in output
+    assert [len(load("d.json")[key]) for key in ("regressed", "accepted", "failing_on_both")] == [1, 3, 3]
+    assert FAILS_IN_ANOTHER_WAY in output
     pinproof("check", "--llama=9222", *PROCESS, "--traces", LATER / "traces", "-k", "test_replies_are_as_recorded")
 
 

@@ -11,6 +11,7 @@ from pinproof.builds.pin import Build
 from pinproof.errors import CannotVerify
 from pinproof.models.header import Header, Shape, Tensor, Value
 
+_TRIES = 5
 _SECONDS = 60
 # No architecture has this tensor, so a loader that is content with all the others stops at the count.
 _SURPLUS = Tensor("pinproof.surplus", (1,))
@@ -65,13 +66,18 @@ def ask_loader(build: Build, header: Header, vocabulary_size: int) -> Answer:
         path = Path(folder, "header.gguf")
         Header(values, [*(Tensor(each.name, each.shape) for each in header.tensors), _SURPLUS]).write(path)
         line = [str(build.server), "-m", str(path), "--host", "127.0.0.1", "--port", "0", "-c", "256", "-ngl", "0"]
-        try:
-            done = subprocess.run(line, env=environment, cwd=folder, capture_output=True, timeout=_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise CannotVerify(f"the loader of {build.pin} gave no answer within {_SECONDS} s") from None
-        except OSError as error:
-            raise CannotVerify(f"cannot run the llama-server of {build.pin}: {error.strerror}") from None
-    return read_answer((done.stdout + done.stderr).decode(errors="replace"), done.returncode)
+        # The logger has a thread of its own, and a busy machine may end the process before the cause is written.
+        for _ in range(_TRIES):
+            try:
+                done = subprocess.run(line, env=environment, cwd=folder, capture_output=True, timeout=_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise CannotVerify(f"the loader of {build.pin} gave no answer within {_SECONDS} s") from None
+            except OSError as error:
+                raise CannotVerify(f"cannot run the llama-server of {build.pin}: {error.strerror}") from None
+            answer = read_answer((done.stdout + done.stderr).decode(errors="replace"), done.returncode)
+            if not isinstance(answer, Refusal):
+                break
+    return answer
 
 
 def read_answer(log: str, exit_code: int) -> Answer:
