@@ -118,7 +118,9 @@ class _Player:
             if refusal.status in (400, 404):
                 case.refusal = refusal_of(refusal)
                 case.documented &= not self._is_too_large(request)
-            if refusal.status == 400 and case.documented and not {"n", "n_cmpl"}.intersection(case.fields):
+            if {"n", "n_cmpl"}.intersection(case.fields):
+                busy_slots(self.server)  # its other choices end after the reply, and a crash then is this step's
+            elif refusal.status == 400 and case.documented:
                 with suppress(Refused):
                     self.questioner.ask(self.stage.reference(), request)
                     breach(
