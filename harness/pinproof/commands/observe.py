@@ -18,7 +18,7 @@ def observe(observations: Observations, report: Report, catalogue: Catalogue) ->
     """Replaces what is known of the report's checks, and gives the failures that are of no defect."""
     strangers = []
     for check in report.checks:
-        if check.parts or check.on_own_model or (raw := check.raw or check.seen) == "error":
+        if check.is_yours or (raw := check.raw or check.seen) == "error":
             continue
         build = _entry(observations, Observed.of(report.target(owner_of(check.target)), report.settings.device))
         exposures = catalogue.exposures(check.id)

@@ -119,6 +119,10 @@ class Spec:
         return self.profile == "thorough"
 
     @property
+    def has_attached_pin(self) -> bool:
+        return any(pin.is_attached for pin in self.pins.values())
+
+    @property
     def program(self) -> tuple[str, ...]:
         return self.commands.program if self.commands else ()
 

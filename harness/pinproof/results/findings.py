@@ -111,19 +111,23 @@ def _rank(finding: Finding) -> tuple[object, ...]:
     return *urgency, KINDS.index(finding.kind), not is_yours, -len(finding.rulings), finding.name
 
 
-def _slug(text: str) -> str:
+def _dashed(text: str) -> str:
     """A name is typed into a shell and names a file, whatever report it was made from."""
-    whole = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-") or "failure"
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+
+
+def _slug(text: str) -> str:
+    whole = _dashed(text) or "failure"
     return whole if len(whole) <= _LONGEST_NAME else whole[: _LONGEST_NAME + 1].rpartition("-")[0] or tag(text)
 
 
 def _name(ruling: Ruling) -> str:
     """A defect's own, or else one that the same cause gets in every run."""
     check, on_both = ruling.check, "-on-both" * (ruling.standing is Standing.UNLISTED)
-    if (named := _listing(ruling).name) and ruling.standing is not Standing.REFUSED:
-        return re.sub(r"[^a-z0-9]+", "-", named.lower()).strip("-") + on_both
     if ruling.standing is Standing.REFUSED:
         return _slug(f"{check.line or 'line'} does not start")
+    if named := _listing(ruling).name:
+        return _dashed(named) + on_both
     function = check.id.partition("[")[0].rpartition("::")[2].removeprefix("test_")
     code, _, detail = check.fault.code.partition(":")
     if code == AS_ON_OLD:

@@ -42,8 +42,9 @@ class Comparison:
             rest = spread_probes(replace(by_id(new, after.spared, before), first=self._likeliest()))
             after = extended(after, run_sides(before, rest, self._look_early)[1])
         after = after.but(checks=[each.but(reruns=self._reruns.get(each.id, each.reruns)) for each in after.checks])
-        while not (after.partial or self._before.partial) and self._run_on_old(self._needed(self._before, after)):
-            pass
+        while not (after.partial or self._before.partial):
+            if not self._run_on_old(needed_on_old(after, self._before, self._terms.expectations)):
+                break
         _keep(store, self._before)
         # On probes NEW needs nothing of OLD, so it is kept too, for the day when it is OLD.
         _keep(lasting_store(new) if isinstance(new, Spec) and needs_one_core(new) else None, after)
@@ -53,25 +54,20 @@ class Comparison:
         """The user's own parts, by which NEW's are judged. An attached server has only its own model."""
         if isinstance(old := self._old, Report):
             return old
-        specs = [side for side in (old, self._new) if isinstance(side, Spec)]
-        spares = not any(pin.is_attached for spec in specs for pin in spec.pins.values())
+        spares = not any(isinstance(side, Spec) and side.has_attached_pin for side in (old, self._new))
         return replace(old, spares=spares, saves_failures=False, workers=None if spares else old.workers)
 
     def _first_on_new(self) -> Side:
         """The user's own parts run first and alone, so that the probes can then take a core each."""
         if isinstance(new := self._new, Report):
             return new
-        is_attached = any(pin.is_attached for pin in new.pins.values())
-        has_own = bool(new.checks or new.client) or not (needs_one_core(new) or new.device.is_gpu or is_attached)
-        return replace(new, spares=has_own and not (is_attached or new.workers), first=self._likeliest())
+        has_own = bool(new.checks or new.client) or not (needs_one_core(new) or new.device.is_gpu)
+        return replace(new, spares=has_own and not (new.has_attached_pin or new.workers), first=self._likeliest())
 
     def _likeliest(self) -> tuple[str, ...]:
         old, new = (no_checks(side) if isinstance(side, Spec) else side for side in (self._old, self._new))
         device = self._new.device.name if isinstance(self._new, Spec) else new.settings.device
         return tuple(self._terms.expectations.foreseen(old.target(LLAMA.name), new.target(LLAMA.name), device))
-
-    def _needed(self, before: Report, after: Report) -> list[str]:
-        return needed_on_old(after, before, self._terms.expectations)
 
     def _run_on_old(self, ids: Sequence[str]) -> bool:
         """Whether any of them has run."""

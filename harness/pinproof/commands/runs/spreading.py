@@ -19,7 +19,7 @@ def needs_one_core(spec: Spec) -> bool:
 
 
 def _has_many_cpus(spec: Spec) -> bool:
-    return not (spec.device.is_gpu or any(pin.is_attached for pin in spec.pins.values()))
+    return not (spec.device.is_gpu or spec.has_attached_pin)
 
 
 def spread(spec: Spec, over: int) -> Spec:

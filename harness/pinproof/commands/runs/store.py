@@ -54,13 +54,7 @@ class Store:
 def lasting_store(spec: Spec) -> Store | None:
     """For results that later commands may reuse. None where they depend on what cannot be seen: a running server, a
     script, or code of the user's own."""
-    if (
-        spec.checks
-        or spec.client
-        or spec.commands
-        or spec.reference
-        or any(pin.is_attached for pin in spec.pins.values())
-    ):
+    if spec.checks or spec.client or spec.commands or spec.reference or spec.has_attached_pin:
         return None
     with suppress(PinproofError, OSError), closing(Resources(spec)) as run:  # the run itself will say what is wrong
         targets, host = list(run.targets.values()), run.host

@@ -75,10 +75,6 @@ def _causes(title: str, rulings: Sequence[Ruling], verdict: Verdict) -> Section:
     return Section(title, [_described(group) for group in by_cause(ordered)])
 
 
-def _listing(title: str, rulings: Sequence[Ruling]) -> Section:
-    return Section(title, [(each.check.id, "") for each in rulings])
-
-
 def _fixes(rulings: Sequence[Ruling]) -> Section:
     groups = by_cause(each.flaky_attempt for each in rulings)
     return Section(
@@ -175,7 +171,7 @@ def sections(verdict: Verdict) -> list[Section]:
         ),
         _tolerances(verdict),
         *_surface_sections(verdict),
-        _listing("Newly supported", verdict.that(Standing.GAINED)),
+        Section("Newly supported", [(each.check.id, "") for each in verdict.that(Standing.GAINED)]),
         _causes("Listed failures in what the old build could not do", verdict.that(Standing.KNOWN), verdict),
         Section("Carried over", _reasons(steady) if moved else []),
         Section("Remarks", [(each, "") for each in remarks(verdict)]),

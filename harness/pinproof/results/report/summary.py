@@ -93,13 +93,10 @@ def _is_excused(ruling: Ruling) -> bool:
 
 
 def _rest(verdict: Verdict, findings: list[Finding]) -> str:
-    def defects(*standings: Standing) -> int:
-        return len(by_cause(verdict.that(*standings)))
-
     others = sum(each.standing in NEWS and not each.affects_you for each in findings)
     changes = sum(each.standing is Standing.CHANGED for each in findings)
     fixes = len(by_cause(each.flaky_attempt for each in verdict.that(Standing.FIXED)))
-    known = defects(Standing.CARRIED, Standing.KNOWN)
+    known = len(by_cause(verdict.that(Standing.CARRIED, Standing.KNOWN)))
     counts = {
         f"{plural(others, 'finding')} in models, templates or features that you do not use": others,
         f"{plural(changes, 'change')} with no rule broken": changes,
