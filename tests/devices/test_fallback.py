@@ -33,7 +33,28 @@ def test_operations_on_the_cpu(log, operations):
 
 @pytest.mark.parametrize(
     ("log", "is_suspect"),
-    [("graph splits = 2", False), ("graph splits = 10", True), ("graph splits = 2 (with bs=512), 6", True), ("", True)],
+    [
+        ("graph splits = 2", False),
+        ("graph splits = 10", True),
+        ("graph splits = 2 (with bs=512), 6", True),
+        ("graph: nodes = 70, splits = 2, input objects = 4", False),
+        ("graph (pp bs=512, tg bs=1): nodes = 70 / 64, splits = 2 / 6, input objects = 4 / 4", True),
+        ("graph reallocation: nodes = 70 (changed = 1), splits = 10, n_same = 3", True),
+        ("", True),
+    ],
 )
 def test_only_a_log_that_shows_one_graph_on_the_device_is_trusted(log, is_suspect):
     assert fallback.may_have_fallen_back(log) == is_suspect
+
+
+@pytest.mark.parametrize(
+    ("line", "is_lost"),
+    [
+        ("Flash Attention was auto, set to disabled", True),
+        ("Flash Attention not supported, set to disabled", True),
+        ("Flash Attention over K/V rows not supported, set to disabled", False),
+        ("Flash Attention enabled", False),
+    ],
+)
+def test_flash_attention_that_the_build_switches_off_is_noticed(line, is_lost):
+    assert bool(fallback.lost_flash_attention(line)) == is_lost

@@ -4,9 +4,13 @@ import os
 
 import pytest
 
+from pinproof.config.options import Options
+from pinproof.config.resolve import resolve
 from pinproof.errors import CannotVerify
+from pinproof.models.probes.named import probe
 from pinproof.servers.runtime import gpu
 from pinproof.servers.runtime.container import device_requests
+from pinproof.servers.targets.host import Host
 
 ON_GPU = "load_tensors: offloaded 3/3 layers to GPU\nload_tensors:  CUDA0 model buffer size = 3.2 MiB"
 
@@ -56,3 +60,10 @@ def test_as_many_layers_must_be_offloaded_as_were_asked_for():
     gpu.require_offload(one, "llama", layers=gpu.layers_asked(["-ngl", "99", "-ngl", "1"]))
     with pytest.raises(CannotVerify, match="offloaded 1 of 3 layers"):
         gpu.require_offload(one, "llama", layers=gpu.layers_asked(["-ngl", "99"]))
+
+
+@pytest.mark.parametrize(("llama", "waits"), [("pypi:llama-cpp-python==0.3.38", False), ("release:11541", True)])
+def test_deadline_allows_for_the_drivers_compiler_only_where_it_has_work(two_gpus, llama, waits):
+    host = Host(resolve(Options(llama=llama, device="cuda", runtime="process")))
+
+    assert (host.timeout(probe("attention")) > 60) == waits

@@ -18,6 +18,7 @@ from pinproof.config.known_failures import load_known_failures
 from pinproof.errors import BadInput, CannotVerify
 from pinproof.servers.faults.transport import cut_off, send_raw
 from pinproof.servers.relay import Response
+from pinproof.system.cache import cache_root
 from support import git, pinproof
 
 MACHINE = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
@@ -244,3 +245,22 @@ def test_doctor_says_where_a_release_pin_comes_from(files):
     assert "will come from upstream's releases" in pinproof("doctor", "--runtime=process")
     RELEASE.install()
     assert "upstream's releases" not in pinproof("doctor", "--runtime=process")
+
+
+def test_commit_is_packed_as_its_source_and_needs_no_network_after_that(files, compiled):
+    pin, address = parse_pin("abc1234"), "/archive/abc1234.tar.gz"
+    files[address] = files[SOURCE]
+
+    (source,) = pin.freight("cuda", source_only=True).sources
+    del files[address]
+    pin.install("cuda")
+
+    assert [tree.is_relative_to(cache_root() / source) for tree in compiled] == [True]
+
+
+def test_commit_with_a_number_is_packed_under_that_number(files, monkeypatch):
+    monkeypatch.setattr("pinproof.builds.tags.build_at", lambda commit: 11541)
+
+    freight = parse_pin("abc1234").freight("cuda", source_only=True)
+
+    assert (freight.pin, freight.sources) == (PIN, (PIN.source_name,))

@@ -52,6 +52,7 @@ class Freight:
     build: Build | None = None
     is_compiled: bool = True  # the build was made on this machine, and so needs its glibc
     tree: Path | None = None  # a folder of source that is not in the cache
+    pin: "Pin | None" = None  # the same build under a name that needs no network to be looked up
 
 
 @dataclass(frozen=True)

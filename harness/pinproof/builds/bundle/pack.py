@@ -45,7 +45,7 @@ def pack(
     for target, pin in sorted(pins.items(), key=lambda item: item[1].is_compiled(device.name)):
         freight = pin.freight(device.name, source_only)
         tree = _of_tree(pin, freight.tree) if freight.tree else None
-        packed.append(PackedPin(target, str(pin), pin.sha256, tree.part.name if tree else ""))
+        packed.append(PackedPin(target, str(freight.pin or pin), pin.sha256, tree.part.name if tree else ""))
         contents += [*([tree] if tree else []), *(_of_entry(read_entry(name)) for name in freight.sources)]
         if freight.build and freight.build.root:
             entry = read_entry(str(freight.build.root.relative_to(cache_root())))

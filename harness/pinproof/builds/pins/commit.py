@@ -8,12 +8,12 @@ from typing import Self
 
 from pinproof.builds import archives, tags, trees
 from pinproof.builds.download import Unreachable
-from pinproof.builds.pin import IK_LLAMA_CPP, LLAMA_CPP, Build, Pin
+from pinproof.builds.pin import IK_LLAMA_CPP, LLAMA_CPP, Build, Freight, Pin
 from pinproof.builds.pins.number import NumberPin
 from pinproof.builds.pins.pypi import PypiPin
 from pinproof.builds.pins.source import SourcePin
 from pinproof.errors import BadInput, CannotVerify, PinproofError
-from pinproof.system.cache import cached, digest
+from pinproof.system.cache import Entry, cached, digest
 from pinproof.system.git import commit_of
 
 COMMIT = r"(?!\d+\b|b\d+\b)[0-9a-f]{7,40}"
@@ -53,19 +53,37 @@ class CommitPin(Pin):
                 return SourcePin(str(self.checkout), revision=commit_of(self.checkout, self.value))
         return None
 
-    def fetch(self, device: str) -> Build:
+    def _source(self) -> Pin | Entry:
+        """Another pin of the same commit, or else its archive."""
         if same := self._tagged() or self._local():
-            return replace(same.fetch(device), pin=self)
-        address = f"{self.fork or tags.repository()}/archive/{self.value}.tar.gz"
+            return same
         try:
-            source = cached(f"sources/commit-{digest(address)[:16]}", lambda to: archives.fetch([address], to))
+            return cached(self._source_name, lambda to: archives.fetch([self._address], to))
         except Unreachable:
             if self.fork or self.value[:7] not in _VENDORED_IN:
                 raise
-            return replace(PypiPin(_VENDORED_IN[self.value[:7]]).fetch(device), pin=self)
+            return PypiPin(_VENDORED_IN[self.value[:7]])
         except archives.NotPublished as absent:
             raise BadInput(f"bad pin {self}: there is no such commit, as {absent}") from None
+
+    @property
+    def _address(self) -> str:
+        return f"{self.fork or tags.repository()}/archive/{self.value}.tar.gz"
+
+    @property
+    def _source_name(self) -> str:
+        return f"sources/commit-{digest(self._address)[:16]}"
+
+    def fetch(self, device: str) -> Build:
+        if isinstance(source := self._source(), Pin):
+            return replace(source.fetch(device), pin=self)
         return trees.build_tree(self, archives.tree_in(source), device, f"commit {self.value}")
+
+    def freight(self, device: str, source_only: bool) -> Freight:
+        if isinstance(source := self._source(), Pin):
+            same = replace(source, sha256=self.sha256)
+            return replace(same.freight(device, source_only), pin=same)
+        return Freight((self._source_name,), self.portable_build(device, source_only))
 
     def is_compiled(self, device: str) -> bool:
         return True

@@ -59,8 +59,7 @@ def help_of(engine: Engine) -> str:
 
 def patient(server: LlamaServer, engine: Engine) -> LlamaServer:
     """A search may meet several hangs, and checks its own controls."""
-    if not (engine.host.device.is_gpu or engine.host.spec.request_timeout):
-        server.endpoint.timeout = _PATIENCE
+    server.endpoint.timeout = engine.host.spec.request_timeout or _PATIENCE + engine.host.compile_seconds
     server.endpoint.control = None
     return server
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pinproof.servers.runtime.instance import Command
 
 _NODE = re.compile(r"node #\s*\d+ \(\s*(\w+)\):\s*(.*?) \(\s*\w+\) \[\s*(\w+)")
-_SPLITS = re.compile(r"graph splits += (\d+)(?: \(with bs=\d+\), (\d+))?")
+_SPLITS = re.compile(r"graph(?: |.*: nodes = .*, )splits += (\d+)(?:(?: \(with bs=\d+\),| /) (\d+))?")
 _ON_ONE_DEVICE = 2  # splits: the embeddings of the tokens are looked up on the CPU
 
 
@@ -39,4 +39,4 @@ def operations_on_the_cpu(log: str) -> list[str] | None:
 
 def lost_flash_attention(log: str) -> list[str]:
     """With `-fa auto`, llama.cpp switches it off where the device lacks the kernel."""
-    return ["FLASH_ATTN_EXT"] if re.search(r"Flash Attention was auto, set to disabled", log) else []
+    return ["FLASH_ATTN_EXT"] if re.search(r"Flash Attention (was auto|not supported), set to disabled", log) else []

@@ -139,13 +139,20 @@ class Host:
         # Without the last, an abort first runs gdb on the process, which takes seconds.
         return {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "GGML_NO_BACKTRACE": "1"}
 
+    @cached_property
+    def compile_seconds(self) -> float:
+        """What the driver may spend on kernels. A build that was compiled for this GPU leaves it none to compile."""
+        device = self.device
+        is_native = device.compiler and all(pin.is_compiled(device.name) for pin in self.spec.pins.values())
+        return 0 if is_native else device.compile_seconds
+
     @property
     def uncached_compile_seconds(self) -> float:
         """What a server may spend on kernels that another has compiled already: a remote engine keeps none."""
-        return self.device.compile_seconds if self._is_remote else 0
+        return self.compile_seconds if self._is_remote else 0
 
     def timeout(self, model: Model) -> float:
-        return self.spec.request_timeout or (60 if model.is_probe else 600) + self.device.compile_seconds
+        return self.spec.request_timeout or (60 if model.is_probe else 600) + self.compile_seconds
 
     def _mutant_of(self, target: str) -> Mutant | None:
         return self.mutant if self.mutant and self.mutant.target == target else None
