@@ -89,6 +89,17 @@ def test_device_adds_its_own_defects_to_those_of_the_cpu(build, device, known):
     assert [name for name, outcome in outcomes.items() if outcome == "known"] == known
 
 
+@pytest.mark.parametrize(("build", "known"), [("1", []), ("3", ["race"]), ("4", ["race"]), ("6", [])])
+def test_defect_that_shows_only_sometimes_is_known_between_two_builds_that_have_it(build, known):
+    shows = {2: {"new": {"new"}}, 5: {"new": {"new"}}}
+    builds = [Observed("llama.cpp", "cpu", (each,), str(each), shows=shows.get(each, {})) for each in range(1, 7)]
+    rule = Expectations((), CATALOGUE, Observations(builds))
+
+    outcomes = {name: under_the_rule(result(name), target(build), rule=rule).outcome for name in ("new", "race")}
+
+    assert [name for name, outcome in outcomes.items() if outcome == "known"] == known
+
+
 def test_pass_is_an_error_on_the_observed_build_and_a_note_elsewhere():
     assert under_the_rule(result("old", None), target("5000")).outcome == "error"
     for passed in (

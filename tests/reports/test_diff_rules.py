@@ -218,3 +218,12 @@ def test_run_that_stops_early_leaves_no_earlier_report():
     pinproof("check", "--llama=9222", "--device=cuda", *outputs, status=3, PATH="")
 
     assert not any(re.search('SAFE|a.json|"a"', path.read_text()) for path in Path().iterdir())
+
+
+def test_build_with_no_router_can_be_safe_unless_a_router_was_asked_for_or_is_lost():
+    has, lacks = ([check("r", outcome, promise="router")] for outcome in ("passed", "unsupported"))
+
+    assert "router, which this build does not have" in diff(lacks, lacks, status=0)
+    assert "does not have" not in diff(lacks, has, status=0)
+    assert "nothing of router" in diff(lacks, lacks, "--only=cache,router", status=3)
+    diff(has, lacks, status=1)

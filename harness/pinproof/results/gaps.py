@@ -11,6 +11,7 @@ from pinproof.results.records import LACKS, CheckResult, Report
 from pinproof.system.text import headline
 
 _SOMEWHAT_WIDER, _MOST_NAMED = 1.5, 5
+_OF_ONE_FEATURE = ("router",)  # folders that a sound build may have nothing for
 
 
 def is_of(check: CheckResult, folder: str) -> bool:
@@ -20,6 +21,16 @@ def is_of(check: CheckResult, folder: str) -> bool:
 
 def judged_in(report: Report) -> list[CheckResult]:
     return [check for check in report.checks if check.seen in ("passed", "failed") and check.outcome != "error"]
+
+
+def _lacked(report: Report) -> list[str]:
+    """The folders that the user did not name, and whose feature the build has shown that it lacks."""
+    return [
+        folder
+        for folder in _OF_ONE_FEATURE
+        if folder not in report.asked.promises
+        and {check.outcome for check in report.checks if check.promise == folder} == {"unsupported"}
+    ]
 
 
 def gaps_in(report: Report, is_old: bool = False) -> Iterator[str]:
@@ -46,7 +57,7 @@ def gaps_in(report: Report, is_old: bool = False) -> Iterator[str]:
         for promise in dict.fromkeys(
             [*asked.promises, *(each.promise for each in checks if YOUR_TRACES not in each.parts)]
         ):
-            if not any(is_of(check, promise) for check in judged):
+            if not any(is_of(check, promise) for check in judged) and promise not in _lacked(report):
                 yield f"nothing of {promise} was verified; leave it out with --only if that is expected"
         for part in dict.fromkeys([*asked.parts, *(part for check in checks for part in check.parts)]):
             if not any(part in check.parts for check in judged):
@@ -65,6 +76,7 @@ def not_covered(report: Report) -> Iterator[str]:
     yield from report.asked.left_out
     if report.partial or (report.shard and report.shard.count > 1):
         return
+    yield from (f"{folder}, which this build does not have" for folder in _lacked(report))
     met = {*report.asked.parts, *(part for check in report.checks for part in check.parts)}
     if unmet := [name for name in report.asked.inputs if name not in met]:
         yield f"{', '.join(unmet)}, which no check of this run exercises"

@@ -8,7 +8,7 @@ from pinproof.config.known_failures import KnownFailure
 from pinproof.config.spec import YOUR_CLIENT
 from pinproof.errors import CONTROL_FAILED, NATS, NOT_FINITE, Failure, Kind
 from pinproof.results import old_messages
-from pinproof.results.defects.catalogue import Catalogue, Defect, client_faults, has_code, shipped_catalogue
+from pinproof.results.defects.catalogue import Catalogue, Defect, Exposure, client_faults, has_code, shipped_catalogue
 from pinproof.results.defects.observations import Observations, Witness, shipped_observations
 from pinproof.results.generated import unlisted
 from pinproof.results.records import CheckResult, Listing, Report, TargetFacts
@@ -85,12 +85,20 @@ class Expectations:
         exposures = [each for each in self._catalogue.exposures(check.id) if each.defect.is_on(device)]
         witnesses = self._observations.witnesses(target, device) if exposures else []
         for each in exposures:
-            having = [witness for witness in witnesses if _has(witness, each.defect)]
-            here = [witness for witness in having if check.id in witness.build.shows[each.defect.name]]
+            having = [witness for witness in witnesses if self._has(witness, each)]
+            here = [witness for witness in having if check.id in witness.build.shows.get(each.defect.name, ())]
             if here or (having and not (each.is_steady and on_probes and check.by_default)):
                 is_due = each.is_steady and on_probes and any(witness.is_the_same for witness in here)
                 found.append(Expectation(each.defect, is_due))
         return found
+
+    def _has(self, witness: Witness, exposure: Exposure) -> bool:
+        build, defect = witness.build, exposure.defect
+        if witness.of_its_device_only and not defect.device:
+            return False
+        # One run may have missed a defect that shows only sometimes.
+        was_missed = not exposure.is_steady and self._observations.surround(build, defect.name)
+        return bool(build.shows.get(defect.name)) or was_missed
 
     def foreseen(self, old: TargetFacts, new: TargetFacts, device: str) -> list[str]:
         """One check for each defect that NEW is taken to have, and OLD is not."""
@@ -103,10 +111,6 @@ class Expectations:
         defect = self._catalogue.explaining(check, device)
         defect = defect or (client_faults().explaining(check, device) if YOUR_CLIENT in check.parts else None)
         return Expectation(defect) if defect else None
-
-
-def _has(witness: Witness, defect: Defect) -> bool:
-    return bool(witness.build.shows.get(defect.name)) and (bool(defect.device) or not witness.of_its_device_only)
 
 
 def ruled_again(report: Report, expectations: Expectations) -> Report:

@@ -91,6 +91,12 @@ class Observations:
         alike = (each.position for each in self.builds if names_a_commit and each.build_info == here.build_info)
         return here.position or next(alike, ())
 
+    def surround(self, build: Observed, defect: str) -> bool:
+        """Whether an earlier build and a later one were both seen to have the defect."""
+        alike = (each for each in self.builds if (each.line, each.device) == (build.line, build.device))
+        having = [each for each in alike if each.shows.get(defect)]
+        return bool(having) and having[0] < build < having[-1]
+
     def spans(self, having: Sequence[Observed]) -> list[str]:
         """These builds' labels, with each run of consecutive ones as a range."""
         groups = itertools.groupby(self.builds, lambda each: (each in having, each.line, each.device))
