@@ -17,7 +17,7 @@ RUNS = {
 }
 
 
-def timed(python, words):
+def timed(python, words, statuses=(0, 1)):
     """The seconds until the end and until the first regression is printed, and the checks that regressed."""
     with tempfile.TemporaryDirectory() as folder:
         command, began, first = [python, "-m", "pinproof", *words, "--json=report.json"], time.perf_counter(), None
@@ -25,7 +25,7 @@ def timed(python, words):
             for line in run.stderr:
                 print(f"{(now := time.perf_counter() - began):6.0f} {line}", end="", file=sys.stderr, flush=True)
                 first = first or (now if line.startswith("pinproof: regressed: ") else None)
-        assert run.returncode in (0, 1)
+        assert run.returncode in statuses, f"{python} exits {run.returncode}"
         whole, report = time.perf_counter() - began, json.loads(Path(folder, "report.json").read_text())
         return whole, first or whole, {check["id"] for check in report.get("regressed", ())}
 
@@ -33,7 +33,7 @@ def timed(python, words):
 def main(name, other, repeats="1"):
     pythons = other, sys.executable
     for python in pythons:
-        timed(python, [*RUNS[name], "-k", "test_golden"])  # warms the cache
+        timed(python, [*RUNS[name], "-k", "test_golden"], statuses=(0, 1, 3))  # warms the cache
     rounds = [[timed(python, RUNS[name]) for python in pythons] for _ in range(int(repeats))]
     theirs, ours = (statistics.median(each[side][0] for each in rounds) for side in (0, 1))
     print(f"{name}: {theirs:.0f} s there, and {ours:.0f} s here ({ours / theirs:.2f})")

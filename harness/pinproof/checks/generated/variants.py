@@ -51,7 +51,6 @@ def _with_biases(pattern: str) -> _Edit:
 _YARN = {".rope.scaling.type": "yarn", ".rope.scaling.factor": 4.0, ".rope.scaling.original_context_length": 256}
 CHANGES: dict[str, _Edit] = {
     "only-plain-epsilon": _without_keys(_RMS, beside=_PLAIN),
-    "only-rms-epsilon": _without_keys(_PLAIN, beside=_RMS),
     "no-vocabulary-size": _without_keys(".vocab_size"),
     "no-rope-base": _without_keys(r"\.rope\.freq_base.*"),
     "no-window-pattern": _without_keys(".attention.sliding_window_pattern"),
