@@ -5,8 +5,8 @@
 It needs clang, its profile runtime and llvm-cov. Servers end by SIGKILL, so the counters are mapped to files.
 """
 
-import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,7 +15,7 @@ from pathlib import Path
 
 FLAGS = "-fprofile-instr-generate -fcoverage-mapping -mllvm -runtime-counter-relocation"
 AREAS = ("tools/server", "common/jinja", "common", "src/models", "src")
-LARGEST_GAPS = 25
+LARGEST_GAPS = 40
 
 
 def main(tree, *options):
@@ -30,7 +30,9 @@ def main(tree, *options):
         hook = Path(tempfile.gettempdir(), "pinproof-coverage.cmake")  # a fixed name, so that the build is kept
         hook.write_text(Path(folder, "flags.cmake").read_text())
         os.environ |= {"CC": "clang", "CXX": "clang++", "LLVM_PROFILE_FILE": f"{folder}/%c%4m.profraw"}
-        os.environ["PINPROOF_CMAKE_ARGS"] = f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={hook} -DCMAKE_CXX_FLAGS_RELEASE=-O1"
+        os.environ["PINPROOF_CMAKE_ARGS"] = (
+            f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={hook} '-DCMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG'"
+        )
         pin = f"src:{Path(tree).resolve()}"
         subprocess.run([sys.executable, "-m", "pinproof", "check", "--llama", pin, "--runtime=process", *options])
 
@@ -39,16 +41,18 @@ def main(tree, *options):
         programs = parse_pin(pin).install().server.parent
         objects = [each for each in programs.glob("*llama*") if not each.is_symlink()]
         subprocess.run(["llvm-profdata", "merge", "-o", f"{folder}/all", *Path(folder).glob("*.profraw")], check=True)
-        command = ["llvm-cov", "export", "-summary-only", f"-instr-profile={folder}/all", objects[0]]
-        exported = subprocess.check_output([*command, *(f"-object={each}" for each in objects[1:])])
+        command = ["llvm-cov", "export", "-format=lcov", f"-instr-profile={folder}/all", objects[0]]
+        exported = subprocess.check_output([*command, *(f"-object={each}" for each in objects[1:])], text=True)
     lines, executed, gaps = Counter(), Counter(), Counter()
-    for file in json.loads(exported)["data"][0]["files"]:
-        name, counts = file["filename"], file["summary"]["lines"]
+    # Line by line, since llvm-cov's summary counts the lines of a lambda twice.
+    for name, record in re.findall(r"^SF:(.*?)\n(.*?)^end_of_record", exported, re.M | re.S):
+        counts = re.findall(r"^DA:\d+,(\d+)", record, re.M)
+        missed = counts.count("0")
         area = next((each for each in AREAS if f"/{each}/" in name), None)
         if area and not any(f"/{each}/" in name for each in ("ggml", "mtmd", "vendor")):
-            lines.update({area: counts["count"], "all": counts["count"]})
-            executed.update({area: counts["covered"], "all": counts["covered"]})
-            gaps[area + name.rpartition(area)[2]] = counts["count"] - counts["covered"]
+            lines.update(dict.fromkeys((area, "all"), len(counts)))
+            executed.update(dict.fromkeys((area, "all"), len(counts) - missed))
+            gaps[area + "/" + name.rpartition(f"/{area}/")[2]] = missed
     for name, count in gaps.most_common(LARGEST_GAPS):
         print(f"{count:6} lines are not executed in {name}")
     for area in (*AREAS, "all"):
