@@ -78,4 +78,7 @@ class Variant:
 def drawn(change: str, draw: random.Random) -> Iterator[Variant]:
     """A router's near-tie would make any rounding look like a fault, so every expert is used."""
     edited = [found.with_every_expert() for spec in all_specs() if spec.noise == 1 and (found := CHANGES[change](spec))]
-    return (Variant(change, spec) for spec in draw.sample(edited, min(_EACH, len(edited))))
+    chosen = draw.sample(edited, min(_EACH, len(edited)))
+    # An older build may know neither, so a widely used family is added.
+    common = [spec for spec in edited if spec.converted and spec not in chosen]
+    return (Variant(change, spec) for spec in chosen + draw.sample(common, min(1, len(common))))

@@ -48,7 +48,7 @@ class FamilySpec:
     @property
     def can_cut_back(self) -> bool:
         """Whether the engine keeps every position, so that it can drop the end of a sequence."""
-        stateful = re.compile(r"\.(ssm|wkv|shortconv)\.|sliding_window")
+        stateful = re.compile(r"\.(ssm|wkv|shortconv)\.|sliding_window|full_attention_interval")
         return not any(map(stateful.search, self.metadata))
 
     def with_every_expert(self) -> "FamilySpec":

@@ -1,5 +1,6 @@
 """A spec's GGUF: seeded weights and the probes' vocabulary."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,10 @@ from pinproof.models.model import Model
 from pinproof.system.cache import cached, digest, sha256_of
 
 _QUIET = 0.25  # of the tokens that are not printable, so that the model never writes half a character or stops
+_KEPT_WHOLE = re.compile(
+    "ffn_gate_inp|conv|position_embd|token_types|attn_rel_b|altup|laurel|per_layer_model|time_mix_(w|a|[vg][12]|decay)"
+    r"|_ape|_clip|_res_query|\.loop_|ffn_exp_embd|stream_embd|depth_mem_|cont_"
+)
 _RECIPE = digest([Path(str(source)).read_text() for source in (__file__, seeded.__file__, header.__file__)])
 
 
@@ -79,17 +84,7 @@ def _model(spec: FamilySpec, path: Path, sha256: str, quantized: bool) -> Model:
 
 def _is_quantized(name: str, shape: header.Shape) -> bool:
     """As upstream's quantizer chooses: matrices, but for those that operators other than a product read."""
-    kept = ("ffn_gate_inp", "conv", "position_embd", "token_types", "attn_rel_b", "altup", "laurel", "per_layer_model")
-    low_rank = (
-        "time_mix_w",
-        "time_mix_a",
-        "time_mix_v1",
-        "time_mix_v2",
-        "time_mix_g1",
-        "time_mix_g2",
-        "time_mix_decay",
-    )
-    return seeded.is_matrix(name, shape) and shape[0] % 32 == 0 and not any(part in name for part in kept + low_rank)
+    return seeded.is_matrix(name, shape) and shape[0] % 32 == 0 and not _KEPT_WHOLE.search(name)
 
 
 def _tokenizer() -> dict[str, Any]:

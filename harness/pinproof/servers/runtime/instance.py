@@ -68,6 +68,11 @@ class StartFailed(CannotVerify):
         )
 
     @property
+    def was_cut_short(self) -> bool:
+        """llama.cpp logs from a thread of its own, so on a busy machine it can end before the cause is written."""
+        return self.exit_code == 1 and not re.search("error|fail|invalid|unknown|exception", self.log, re.I)
+
+    @property
     def failure(self) -> Failure:
         if self.exit_code is None:
             return Failure(Kind.HANG, "never-ready")

@@ -46,6 +46,9 @@ class Launcher:
             taken = isinstance(error, StartFailed) and any(text in error.log for text in ("t bind", "already in use"))
             if taken and attempts > 1 and not command.port:
                 return self.serve(command, name, seconds, attempts - 1)
+            if isinstance(error, StartFailed) and error.was_cut_short and attempts > 1:
+                # Only to learn the cause: a build that starts this time has still failed once.
+                self.serve(command, name, seconds, attempts - 1).remove()
             raise
         return instance
 
