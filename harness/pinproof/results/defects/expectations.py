@@ -96,9 +96,10 @@ class Expectations:
         build, defect = witness.build, exposure.defect
         if witness.of_its_device_only and not defect.device:
             return False
+        if build.shows.get(defect.name):
+            return True
         # One run may have missed a defect that shows only sometimes.
-        was_missed = not exposure.is_steady and self._observations.surround(build, defect.name)
-        return bool(build.shows.get(defect.name)) or was_missed
+        return not exposure.is_steady and self._observations.surround(build, defect.name)
 
     def foreseen(self, old: TargetFacts, new: TargetFacts, device: str) -> list[str]:
         """One check for each defect that NEW is taken to have, and OLD is not."""
