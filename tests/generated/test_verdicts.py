@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pinproof.commands.runs.confirming import RERUNS, reruns_due
+from pinproof.errors import Kind
 from pinproof.oracles.cases import Breach, Case, as_evidence
 from pinproof.results.findings import findings_of
 from pinproof.results.verdict import Standing
@@ -60,6 +62,28 @@ def test_fault_on_both_builds_is_carried_and_hides_no_new_one():
 
     assert (same.status, same.rulings[0].standing) == (0, Standing.CARRIED)
     assert (worse.status, worse.rulings[0].check.fault.code) == (1, "alive: new")
+
+
+def lost(code, kind):
+    return SOUND.model_copy(update={"refusal": code, "breaches": [Breach(code=f"alive: {code}", says=code, kind=kind)]})
+
+
+@pytest.mark.parametrize("now", [Kind.REFUSED, Kind.CRASH, Kind.HANG])
+@pytest.mark.parametrize("was", [Kind.REFUSED, Kind.CRASH, Kind.HANG])
+def test_request_that_both_builds_lose_blocks_only_if_it_now_takes_the_server_down(was, now):
+    found = verdict(run(lost("other words", now), pin="2"), run(lost("some words", was), pin="1"))
+
+    is_worse = was is Kind.REFUSED and now is not Kind.REFUSED
+    assert found.status == is_worse
+    assert reruns_due(found) == ({ID: RERUNS} if is_worse else {})
+
+
+def test_lost_request_excuses_no_other_step_and_no_other_rule():
+    old, sound = lost("exit-134", Kind.CRASH), SOUND.model_copy(update={"key": "step 2"})
+    before = run(old, sound, pin="1")
+
+    assert verdict(run(old, old.model_copy(update={"key": "step 2"}), pin="2"), before).status == 1
+    assert verdict(run(broken("step 1", "same-answer: text"), sound, pin="2"), before).status == 1
 
 
 def test_other_answer_is_a_regression_if_the_users_traffic_has_its_field():

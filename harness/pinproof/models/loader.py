@@ -10,8 +10,8 @@ from pathlib import Path
 from pinproof.builds.pin import Build
 from pinproof.errors import CannotVerify
 from pinproof.models.header import Header, Shape, Tensor, Value
+from pinproof.oracles.logs import has_lost_its_cause, tries_for_a_lost_cause
 
-_TRIES = 5
 _SECONDS = 60
 # No architecture has this tensor, so a loader that is content with all the others stops at the count.
 _SURPLUS = Tensor("pinproof.surplus", (1,))
@@ -66,18 +66,17 @@ def ask_loader(build: Build, header: Header, vocabulary_size: int) -> Answer:
         path = Path(folder, "header.gguf")
         Header(values, [*(Tensor(each.name, each.shape) for each in header.tensors), _SURPLUS]).write(path)
         line = [str(build.server), "-m", str(path), "--host", "127.0.0.1", "--port", "0", "-c", "256", "-ngl", "0"]
-        # The logger has a thread of its own, and a busy machine may end the process before the cause is written.
-        for _ in range(_TRIES):
+        for _ in tries_for_a_lost_cause():
             try:
                 done = subprocess.run(line, env=environment, cwd=folder, capture_output=True, timeout=_SECONDS)
             except subprocess.TimeoutExpired:
                 raise CannotVerify(f"the loader of {build.pin} gave no answer within {_SECONDS} s") from None
             except OSError as error:
                 raise CannotVerify(f"cannot run the llama-server of {build.pin}: {error.strerror}") from None
-            answer = read_answer((done.stdout + done.stderr).decode(errors="replace"), done.returncode)
-            if not isinstance(answer, Refusal):
+            log = (done.stdout + done.stderr).decode(errors="replace")
+            if not has_lost_its_cause(log, done.returncode):
                 break
-    return answer
+    return read_answer(log, done.returncode)
 
 
 def read_answer(log: str, exit_code: int) -> Answer:

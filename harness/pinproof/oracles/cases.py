@@ -26,6 +26,11 @@ class Breach(BaseModel):
     def failure(self) -> Failure:
         return Failure(self.kind, self.code)
 
+    def is_no_worse_than(self, before: "Breach") -> bool:
+        """On the same case. A race or a reworded error changes how a request is lost, and its sender loses no more."""
+        both_lose_it = all(each.code.startswith(f"{ALIVE}:") for each in (self, before))
+        return self.code == before.code or (both_lose_it and self.failure.is_fatal <= before.failure.is_fatal)
+
 
 class Case(BaseModel):
     key: str  # the same on every build

@@ -73,7 +73,7 @@ def contrast(
         return Contrast(was, now, change if was.seen == now.seen == "passed" else None)
 
     on_old = [cases_in(each.evidence) for each in was.attempts]
-    had = {(key, breach.code) for cases in on_old for key, case in cases.items() for breach in case.breaches}
+    had = [(key, breach) for cases in on_old for key, case in cases.items() for breach in case.breaches]
     served = {key for cases in on_old for key, case in cases.items() if not case.refusal}
 
     def fresh(attempt: CheckResult, on_sound_cases: bool) -> list[Breach]:
@@ -82,7 +82,8 @@ def contrast(
             each
             for case in cases
             for each in case.breaches
-            if (case.key, each.code) not in had and not (case.racy and is_old_defect(_failing(was, each)))
+            if not any(key == case.key and each.is_no_worse_than(before) for key, before in had)
+            and not (case.racy and is_old_defect(_failing(was, each)))
         ]
 
     def view(faults: list[list[Breach]], was_served: bool) -> CheckResult:

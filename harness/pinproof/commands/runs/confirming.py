@@ -30,7 +30,9 @@ def reruns_due(verdict: Verdict) -> dict[str, int]:
     groups: dict[object, list[Ruling]] = {}
     # A known defect that no longer shows can change no verdict, however often it is tried.
     fixed = [each for each in verdict.that(Standing.FIXED) if each.was and each.was.outcome != "known"]
-    for each in verdict.that(Standing.REGRESSED) + fixed:
+    # A race may have kept OLD from serving the case that NEW fails.
+    unserved = [each for each in verdict.that(Standing.FAILED) if each.attempted]
+    for each in verdict.that(Standing.REGRESSED) + unserved + fixed:
         if BETWEEN_BUILDS not in each.check.evidence and each.check.seen != "unsupported":
             stands_alone = each.check.is_yours or each.standing is Standing.FIXED
             groups.setdefault(each.check.id if stands_alone else (each.relied_on, cause_of(each)), []).append(each)

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pinproof.errors import CannotVerify, Crashed, Failure, Kind, Unsupported, Violation
-from pinproof.oracles.logs import crash_in, last_words, load_error, refusal_to_start
+from pinproof.oracles.logs import crash_in, has_lost_its_cause, last_words, load_error, refusal_to_start
 from pinproof.servers.runtime.docker_host import engine_is_remote as engine_is_remote
 from pinproof.servers.runtime.memory import Memory, memory_of
 from pinproof.system.outlet import cleared_of_environment
@@ -69,8 +69,7 @@ class StartFailed(CannotVerify):
 
     @property
     def was_cut_short(self) -> bool:
-        """llama.cpp logs from a thread of its own, so on a busy machine it can end before the cause is written."""
-        return self.exit_code == 1 and not re.search("error|fail|invalid|unknown|exception", self.log, re.I)
+        return has_lost_its_cause(self.log, self.exit_code)
 
     @property
     def failure(self) -> Failure:

@@ -1,6 +1,7 @@
 """Chooses between containers and processes."""
 
 from pinproof.errors import BadInput, CannotVerify
+from pinproof.oracles.logs import tries_for_a_lost_cause
 from pinproof.servers.runtime.container import DockerEngine
 from pinproof.servers.runtime.instance import Command, Instance, StartFailed
 from pinproof.servers.runtime.process import Process
@@ -36,7 +37,21 @@ class Launcher:
             return (self._shared and self._shared.start(command)) or self.docker.start(command)
         return Process(command)
 
-    def serve(self, command: Command, name: str, seconds: float, attempts: int = 3) -> Instance:
+    def serve(self, command: Command, name: str, seconds: float) -> Instance:
+        try:
+            return self._serve(command, name, seconds)
+        except StartFailed as failure:
+            # Only to learn the cause: a build that starts this time has still failed once.
+            for _ in tries_for_a_lost_cause() if failure.was_cut_short else ():
+                try:
+                    self._serve(command, name, seconds).remove()
+                    break
+                except StartFailed as again:
+                    if not again.was_cut_short:
+                        raise
+            raise
+
+    def _serve(self, command: Command, name: str, seconds: float, attempts: int = 3) -> Instance:
         instance = self.start(command)
         try:
             instance.wait_until_ready(name, seconds)
@@ -45,10 +60,7 @@ class Launcher:
             # Another program can take a free port before the server binds it.
             taken = isinstance(error, StartFailed) and any(text in error.log for text in ("t bind", "already in use"))
             if taken and attempts > 1 and not command.port:
-                return self.serve(command, name, seconds, attempts - 1)
-            if isinstance(error, StartFailed) and error.was_cut_short and attempts > 1:
-                # Only to learn the cause: a build that starts this time has still failed once.
-                self.serve(command, name, seconds, attempts - 1).remove()
+                return self._serve(command, name, seconds, attempts - 1)
             raise
         return instance
 
