@@ -4,12 +4,14 @@ import itertools
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from pinproof.checks.generated import scenarios
 from pinproof.checks.generated.drawing import Deck, all_pairs, seeded
 from pinproof.checks.generated.exploring import shrunk
+from pinproof.checks.generated.questions import Questioner
 from pinproof.checks.generated.stage import unexplored
 from pinproof.oracles.surface import surface
 
@@ -73,3 +75,14 @@ def test_flag_that_the_table_lacks_is_named():
     listed = "-ub,   --ubatch-size N     size\n--brand-new N     does more\n--spec-type none,ngram-mod,novel   kinds\n"
 
     assert unexplored(listed) == ["--brand-new", "--spec-type novel"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_reference_is_given_no_other_value_of_a_field_than_the_server_is(seed):
+    for scenario in (each for each in scenarios.drawn(seed).values() if each.serves == "text"):
+        questioner = Questioner(SimpleNamespace(scenario=scenario, flags={}))
+        for request in (each for each in requests_of({0: scenario}) if each.dialect == "completion"):
+            sent, meant = questioner.body(request), questioner._meant(request)
+            shared = sent.keys() & meant.keys()
+
+            assert {name: sent[name] for name in shared} == {name: meant[name] for name in shared}, request

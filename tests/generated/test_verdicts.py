@@ -64,6 +64,18 @@ def test_fault_on_both_builds_is_carried_and_hides_no_new_one():
     assert (worse.status, worse.rulings[0].check.fault.code) == (1, "alive: new")
 
 
+@pytest.mark.parametrize(
+    ("texts_of_old", "standing"), [(("abc", "abc"), Standing.CHANGED), (("abc", "xyz"), Standing.HOLDS)]
+)
+def test_answer_has_changed_only_if_old_keeps_to_one(texts_of_old, standing):
+    def twice(texts, pin):
+        first, second = (run(SOUND.model_copy(update={"text": text}), pin=pin) for text in texts)
+        first["checks"][0]["reruns"] = second["checks"]
+        return first
+
+    assert verdict(twice(("fog", "mist"), "2"), twice(texts_of_old, "1")).rulings[0].standing is standing
+
+
 def lost(code, kind):
     return SOUND.model_copy(update={"refusal": code, "breaches": [Breach(code=f"alive: {code}", says=code, kind=kind)]})
 

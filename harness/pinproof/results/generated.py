@@ -1,5 +1,6 @@
 """A check that is made of cases, on two builds. One run of it may hold a known defect, a new fault and a change."""
 
+import itertools
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,13 +30,15 @@ def breaches_of(check: CheckResult) -> list[CheckResult]:
 
 
 def differences(was: CheckResult, now: CheckResult, same_kernels: bool) -> list[tuple[Case, Difference]]:
-    """Those that show between every run of OLD and every run of NEW."""
+    """Those that show between every run of OLD and every run of NEW, and not between two runs of OLD."""
     before, after = ([cases_in(each.evidence) for each in side.attempts] for side in (was, now))
     found = []
     for key, case in after[0].items():
         pairs = ((old.get(key), new.get(key)) for old in before for new in after)
         seen = [one and other and difference(one, other, same_kernels) for one, other in pairs]
-        found += [(case, seen[0])] if seen[0] and all(seen) else []
+        of_old = itertools.permutations((old[key] for old in before if key in old), 2)
+        noise = {each.aspect for pair in of_old if (each := difference(*pair)) and not each.is_loss}
+        found += [(case, seen[0])] if seen[0] and all(seen) and (seen[0].is_loss or seen[0].aspect not in noise) else []
     gone = (case for key, case in before[0].items() if not (case.refusal or any(key in each for each in after)))
     is_cut_short = any(each.failure.is_fatal for case in after[0].values() for each in case.breaches)
     return found + [(case, Difference("absent", "the build no longer has it")) for case in gone if not is_cut_short]

@@ -41,13 +41,7 @@ class Questioner:
 
     def _sampling(self, request: Request) -> Json:
         sampling = {"temperature": 0} if request.seed is None else {"temperature": _HOT, "seed": request.seed}
-        beside = {
-            name: value
-            for each in request.fields
-            if not each.is_inert
-            for name, value in _entry(each.name).beside.items()
-        }
-        return {LIMIT: request.length, **sampling, **beside}
+        return {LIMIT: request.length, **sampling, **request.beside}
 
     def body(self, request: Request) -> Json:
         fields = self._sampling(request) | ({"n_probs": 2} if request.dialect == "completion" else {})

@@ -60,10 +60,18 @@ class Request:
         return any(isinstance(part, Image) for part in self.parts)
 
     @property
+    def beside(self) -> dict[str, Any]:
+        """The fields without which its own would do nothing. It keeps any value that it gives them itself."""
+        entries = (surface().fields[each.name] for each in self.fields if each.name != "lora" and not each.is_inert)
+        given = {each.name for each in self.fields}
+        return {name: value for entry in entries for name, value in entry.beside.items() if name not in given}
+
+    @property
     def features(self) -> list[str]:
         traits = {"stream": self.stream, "sampled": self.seed is not None, "image": self.has_images}
         route = self.dialect or self.route.partition(" ")[2]
-        return [route, *(name for name, has in traits.items() if has), *(each.word for each in self.fields)]
+        beside = (f"(with {Given(*pair).word})" for pair in self.beside.items())
+        return [route, *(name for name, has in traits.items() if has), *(each.word for each in self.fields), *beside]
 
     def __str__(self) -> str:
         def shown(part: Part) -> str:
@@ -71,10 +79,8 @@ class Request:
                 return repr(part) if len(part) < 24 else f"{len(part)} characters"
             return f"image {part.seed}" if isinstance(part, Image) else f"the reply of step {part.step}"
 
-        entries = (surface().fields[each.name] for each in self.fields if each.name != "lora" and not each.is_inert)
-        beside = [f"(with {Given(*pair).word})" for entry in entries for pair in entry.beside.items()]
         prompt = [" + ".join(map(shown, self.parts))] if self.parts else []
-        return " ".join([self.route, *(each for each in self.features[1:] if each != "image"), *beside, *prompt])
+        return " ".join([self.route, *(each for each in self.features[1:] if each != "image"), *prompt])
 
     def smaller(self) -> "Iterator[Request]":
         yield from (replace(self, fields=fields) for fields in _less_one(self.fields))

@@ -47,12 +47,11 @@ def drawn(names: Collection[str], draw: random.Random) -> Iterator[Request]:
 
 
 def _ask(server: LlamaServer, request: Request, **more: object) -> rules.Exchange:
-    beside = {key: value for each in request.fields for key, value in surface().fields[each.name].beside.items()}
     sampling = {"temperature": 0} if request.seed is None else {"seed": request.seed}
     fields = {
         dialects.LIMIT: request.length,
         **sampling,
-        **beside,
+        **request.beside,
         **{each.name: each.value for each in request.fields},
         **more,
     }
