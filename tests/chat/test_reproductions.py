@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+import threading
 from contextlib import closing
 
 import pytest
 
 from pinproof.errors import Failure, Kind
+from pinproof.plugin.artifacts import overlaps_of
 from pinproof.plugin.marks import marks_of
 from pinproof.results.records import Reproduction
 from pinproof.results.report.script import script
@@ -77,3 +79,23 @@ def test_sampled_reply_tells_nothing(argv, body):
     replies = [(200, b'{"tokens":[1]}'), plain("Non")]
 
     assert exit_status("wrong", ["/tokenize", CHAT], replies, replies, argv, body) == CANNOT_TELL
+
+
+@pytest.mark.parametrize(("first", "status"), [("Non", SHOWS), ("Noon", GONE)])
+def test_requests_that_overlapped_are_sent_together_and_the_next_one_after_them(first, status):
+    both, answered = threading.Barrier(2, timeout=20), []
+    spans = {"/slow": (0, 5), "/quick": (1, 2), "/later": (6, 7)}
+    exchanges = [Exchange(None, "POST", path, b"", began=began, ended=ended) for path, (began, ended) in spans.items()]
+
+    def answer(request):
+        if request.path != "/later":
+            both.wait()
+        answered.append(request.path)
+        return Response({}, plain(first if request.path == "/slow" else "Tide")[1], 200)
+
+    with closing(Relay(answer)) as relay:
+        requests = [f"send {relay.url}{path} --data-binary @- <<'BODY'\n{{}}\nBODY" for path in spans]
+        steps = Reproduction(requests=requests, marks=[['"Non"'], ["Tide"], ["Tide"]], overlaps=overlaps_of(exchanges))
+        done = subprocess.run(["sh", "-c", script(steps, "")], capture_output=True, timeout=60)
+
+    assert (done.returncode, answered[2:]) == (status, ["/later"])

@@ -51,6 +51,12 @@ def _curl(exchange: Exchange, root: str) -> str:
     return line
 
 
+def overlaps_of(exchanges: list[Exchange]) -> list[int]:
+    """Empty if they were sent in turn."""
+    counts = [sum(later.began < each.ended for later in exchanges[at + 1 :]) for at, each in enumerate(exchanges)]
+    return counts if any(counts) else []
+
+
 def _brief(exchange: Exchange) -> str:
     if exchange.status is None:
         return "no reply"
@@ -110,6 +116,7 @@ class Scene:
             + ["API_KEY"] * any(each.endpoint.api_key not in ("", OWN_KEY) for each in self.exchanges),
             requests=[_curl(exchange, roots[exchange.endpoint]) for exchange in self.exchanges],
             marks=marks_of(self.exchanges, result.fault, summary),
+            overlaps=overlaps_of(self.exchanges),
             actual=_brief(self.exchanges[-1]) if self.exchanges else "",
             **({"patience": float(waited[1])} if waited else {}),
         )
@@ -185,10 +192,7 @@ def _bring(file: Path, folder: Path) -> None:
 
 
 def abridged(steps: Reproduction) -> Reproduction:
-    pairs = list(zip(steps.requests, steps.marks, strict=True))[-_REQUESTS_IN_REPORT:]
-    kept = [(request, marks) for request, marks in pairs if len(request) <= _LONGEST_IN_REPORT]
+    kept = [each for each in steps.requests[-_REQUESTS_IN_REPORT:] if len(each) <= _LONGEST_IN_REPORT]
     omitted = len(steps.requests) - len(kept)
     # With requests left out, the replies need not be the same, so the script cannot tell.
-    return steps.but(
-        requests=[each[0] for each in kept], marks=[] if omitted else [each[1] for each in kept], omitted=omitted
-    )
+    return steps.but(requests=kept, marks=[], overlaps=[], omitted=omitted) if omitted else steps

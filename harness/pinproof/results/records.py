@@ -71,6 +71,7 @@ class Reproduction(Record):
     variables: list[str] = []  # likewise
     requests: list[str] = []
     marks: list[list[str]] = []  # for each request, texts of its reply that show the fault
+    overlaps: list[int] = []  # for each request, how many later ones were sent before it had ended
     expected: str = ""
     actual: str = ""
     omitted: int = 0

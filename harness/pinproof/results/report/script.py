@@ -2,12 +2,14 @@
 
 import re
 import shlex
+from collections import defaultdict
 
 from pinproof.results.records import Reproduction
 
 _PRELUDE = """\
 # Exit status: 1 while the replies are the faulty run's, 0 once they are not, 2 if it cannot tell.
 out=$(mktemp -d) pids= shows=yes
+reply=$out/reply
 trap 'kill $pids 2>/dev/null; rm -rf "$out"' EXIT
 trap 'exit 2' INT TERM
 need() { command -v "$1" >/dev/null || { echo "$1 is not on the PATH${2:+; $2}" >&2; exit 2; }; }
@@ -25,15 +27,15 @@ await() {
     done
 }
 add_up() {  # the pieces of one field of a stream
-    text=$(LC_ALL=C sed -En 's/^data:.*"'$1'":"(([^"\\]|\\\\.)*)".*/\\1/p' "$out/reply" | LC_ALL=C tr -d '\\n')
-    printf 'the stream has %s "%s"\\n' $1 "$text" >>"$out/reply"
+    text=$(LC_ALL=C sed -En 's/^data:.*"'$1'":"(([^"\\]|\\\\.)*)".*/\\1/p' "$reply" | LC_ALL=C tr -d '\\n')
+    printf 'the stream has %s "%s"\\n' $1 "$text" >>"$reply"
 }
 send() {
-    curl -sS -m PATIENCE -w '\\nHTTP %{http_code}\\n' "$@" >"$out/reply"
-    grep -q '^data:' "$out/reply" && add_up content && add_up reasoning_content
-    cat "$out/reply"
+    curl -sS -m PATIENCE -w '\\nHTTP %{http_code}\\n' "$@" >"$reply"
+    grep -q '^data:' "$reply" && add_up content && add_up reasoning_content
+    cat "$reply"
 }
-has() { for mark; do grep -qF -e "$mark" "$out/reply" || shows=no; done; }
+has() { for mark; do grep -qF -e "$mark" "$reply" || shows=no; done; }
 need curl"""
 _ENDING = """\
 [ $shows = yes ] && { echo "the fault shows" >&2; exit 1; }
@@ -50,6 +52,20 @@ def _wants(steps: Reproduction) -> list[str]:
     lines = [f"{test} || lacks {shlex.quote(advice)}" for test, advice in tests.items()]
     split = [f'{each[0]}=$(set -f; set -- ${each[1]}; printf %s "${{{each[2]}}}")' for each in words]
     return ["ready=yes", *lines, "[ $ready = yes ] || exit 2", *split] if lines else []
+
+
+def _requests(steps: Reproduction) -> list[str]:
+    """One that overlapped later ones runs in the background, until those have been sent."""
+    count, waits = len(steps.requests), defaultdict[int, list[str]](list)
+    lines = ['echo "some requests race, so the fault may not show in every run" >&2'] * any(steps.overlaps)
+    rows = zip(steps.requests, steps.marks or [[]] * count, steps.overlaps or [0] * count, strict=False)
+    for index, (request, texts, overlap) in enumerate(rows):
+        sent = [request, *([shlex.join(["has", *texts])] if texts else [])]
+        if overlap:
+            sent = [f"( reply=$out/reply{index}", *sent, f"[ $shows = yes ] ) & job{index}=$!"]
+            waits[index + overlap].append(f"wait $job{index} || shows=no")
+        lines += [*sent, *waits[index]]
+    return lines
 
 
 def script(steps: Reproduction, summary: str) -> str:
@@ -73,8 +89,6 @@ def script(steps: Reproduction, summary: str) -> str:
         return "\n".join([*lines, 'echo "the server starts" >&2']) + "\n"
     if steps.omitted:
         lines.append(f"# {steps.omitted} earlier or long requests are left out here; the saved reproduce.sh has them")
-    marks = steps.marks or [[]] * len(steps.requests)
-    for request, texts in zip(steps.requests, marks, strict=False):
-        lines += [request, *([shlex.join(["has", *texts])] if texts else [])]
-    ending = _ENDING if any(marks) else 'echo "compare the output with what is expected above" >&2; exit 2'
+    lines += _requests(steps)
+    ending = _ENDING if any(steps.marks) else 'echo "compare the output with what is expected above" >&2; exit 2'
     return "\n".join([*lines, ending]) + "\n"

@@ -96,6 +96,7 @@ class Endpoint(Server):
         received = bytearray() if into is None else into
         with (
             self._translating_errors(f"{method} {path}", seconds),
+            exchange.in_flight(),
             running.waiting_for_engine(),
             client.stream(method, self.url + path, content=content, headers=sent, timeout=seconds) as response,
         ):

@@ -23,6 +23,15 @@ class Exchange:
     request: bytes | None
     status: int | None = None
     reply: bytes = b""
+    began: float = field(default_factory=time.monotonic)
+    ended: float = 0
+
+    @contextmanager
+    def in_flight(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.ended = time.monotonic()
 
 
 @dataclass
