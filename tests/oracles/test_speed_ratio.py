@@ -51,3 +51,18 @@ def test_stalls_of_a_busy_machine_leave_equal_speed_clear(monkeypatch):
     found = [ratio.interleave(lambda: 1, lambda: 1, seconds=60) for _ in range(40)]
 
     assert all(each.decided for each in found) and sum(each.slower for each in found) <= 1
+
+
+@pytest.mark.parametrize(
+    ("median", "low", "high", "slower", "sound"),
+    [
+        (1.04, 0.99, 1.08, False, True),
+        (1.11, 1.03, 1.20, True, False),
+        (1.04, 0.95, 1.15, False, False),
+        (1.09, 1.00, 1.12, False, False),
+    ],
+)
+def test_interval_across_the_line_is_sound_only_if_it_rules_out_a_real_slowdown(median, low, high, slower, sound):
+    found = ratio.Ratio(median, low, high, pairs=300)
+
+    assert (found.decided, found.slower, found.sound) == (False, slower, sound)

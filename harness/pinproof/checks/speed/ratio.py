@@ -34,6 +34,11 @@ class Ratio:
         """Past the line for certain; or, when time ran out first, probably past it and certainly past 1."""
         return self.low > SLOWER or (self.ratio > SLOWER and self.low > 1.02)
 
+    @property
+    def sound(self) -> bool:
+        """Short of the line for certain; or, when time ran out first, probably short of it and certainly of 15%."""
+        return self.high < SLOWER or (self.ratio < SLOWER and self.high < 1.13)
+
 
 def estimate(ratios: Sequence[float]) -> Ratio:
     """The median, and its 95% interval by the sign test: a shared machine's noise has no shape to assume."""

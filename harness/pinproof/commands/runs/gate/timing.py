@@ -80,7 +80,7 @@ def timed_cases(
                 yield not_measured(case, stopped, target)
             else:
                 figures = {key: round(value, 3) for key, value in asdict(found).items()}
-                yield SpeedCase(name=case, slower=slower, decided=found.decided, **figures)
+                yield SpeedCase(name=case, slower=slower, decided=found.decided or found.sound, **figures)
 
 
 def gate_cases(
