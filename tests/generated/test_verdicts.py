@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from pinproof.checks.generated import rules
+from pinproof.checks.generated.dialects import Said
+from pinproof.checks.generated.scenario import Request
 from pinproof.commands.runs.confirming import RERUNS, reruns_due
 from pinproof.errors import Kind
 from pinproof.oracles.cases import Breach, Case, as_evidence
@@ -126,3 +129,12 @@ def test_case_that_breaks_a_rule_is_one_finding(symptom):
     (finding,) = findings_of(verdict(run(new, pin="2"), run(SOUND, pin="1")))
 
     assert finding.blocks and finding.rulings[0].check.fault.code == "alive: exit-134"
+
+
+@pytest.mark.parametrize(("text", "faults"), [(" one", 0), ("one", 0), ("fog", 1)])
+def test_one_token_is_too_few_for_three_letters_unless_it_is_a_trimmed_word(text, faults):
+    case, said = Case(key="step 1", sent=""), Said([text], prompt_tokens=3, generated=1)
+
+    rules.adds_up(case, rules.Exchange(Request("POST /chat/completions"), {}, said))
+
+    assert len(case.breaches) == faults

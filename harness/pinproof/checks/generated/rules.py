@@ -130,7 +130,8 @@ def _broken_constraint(body: Json, said: Said, finished: bool) -> str | None:
 
 def adds_up(case: Case, mine: Exchange) -> None:
     said, timings, request = mine.said, mine.said.timings, mine.request
-    scripted = any(piece in text for piece in (*vocabulary.SCRIPT_TOKENS, "[unused", "<|") for text in said.texts)
+    untrimmed = [f" {text} " for text in said.texts]  # a chat parser may take a token's space away
+    scripted = any(piece in text for piece in (*vocabulary.SCRIPT_TOKENS, "[unused", "<|") for text in untrimmed)
     is_trimmed = any(mine.body.get(name) for name in ("stop", "stop_sequences", "n_indent"))
     least = (
         0 if scripted or is_trimmed else sum(len(vocabulary.tokenize(text)) for text in said.texts if text.isascii())
