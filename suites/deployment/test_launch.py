@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinproof.checks import assert_noise_is_explained, engaged
+from pinproof.checks import assert_noise_is_explained, engaged, expect
 
 pytestmark = [pytest.mark.option("server_args"), pytest.mark.needs("launch")]
 
@@ -27,14 +27,25 @@ def test_line_gives_its_answers(deployment, evidence):
 
 
 def test_line_keeps_its_meaning(deployment, evidence):
-    """Your launch line sets what it says, and in a diff keeps its context, slots, sampler defaults and chat prompt."""
+    """In a diff, your launch line keeps its context, slots, sampler defaults and chat prompt."""
     deployment.require_answer(deployment.server)
-    evidence["meaning"] = meaning = deployment.meaning()
 
-    for name, given in deployment.stated().items():
-        assert meaning.get(name) == pytest.approx(given), (
-            f"the line sets {name} to {given}, but it is {meaning.get(name)}"
-        )
+    evidence["meaning"] = deployment.meaning()
+
+
+@pytest.mark.needs("line-generates", "line-samples")
+def test_line_sets_what_it_says(deployment):
+    """Each sampler default that your launch line gives is the one that the server uses."""
+    used, given = deployment.meaning(), deployment.line.sampler_defaults
+
+    wrong = [
+        f"{name} to {value:g}, but it is {used.get(name)}"
+        for name, value in given.items()
+        if used.get(name) != pytest.approx(value, abs=1e-4)
+    ]
+
+    told = "; ".join(wrong)
+    expect(not wrong, f"the line sets {told}", f"flag-ignored: {told}")
 
 
 @pytest.mark.needs("line-generates")

@@ -146,3 +146,27 @@ def test_other_number_in_the_prompt_of_a_chat_is_another_meaning(wrapped):
     words = ["-k", "keeps_its_meaning", "--server-args", "--jinja --chat-template-file t.jinja", *PROCESS]
 
     assert "is 4096, was 1024" in pinproof("diff", 9222, wrapped("other-budget"), *words, status=1)
+
+
+def test_accepted_setting_hides_no_other_change_of_the_line(wrapped):
+    words = ["diff", 9222, wrapped("ignores--temp"), "-k", "keeps_its_meaning or sets_what_it_says", *PROCESS]
+    pinproof(*words, "--server-args=--temp 0.79", "--accept=close enough")
+
+    output = pinproof(*words, "--server-args=--temp 0.1", status=1)
+
+    assert "temperature to 0.1" in output and "was 0.1" in output
+
+
+def test_each_model_of_a_router_keeps_its_settings(wrapped):
+    Path("p.ini").write_text("[chat]\nmodel = probe:attention\nctx-size = 1024\ntemp = 0.3\n")
+    words = ["-k", "keeps_its_meaning", "--server-args=--models-preset p.ini", *PROCESS]
+
+    output = " ".join(pinproof("diff", 9222, wrapped("ignores-the-preset"), *words, status=1).split())
+
+    assert "context for each slot of chat is 512, was 1024" in output and "temperature of chat is 0.8" in output
+
+
+def test_adapter_is_compared_even_if_it_makes_the_model_write_stray_bytes(wrapped):
+    words = ["-k", "gives_its_answers", "--server-args", f"--lora {probe_adapter()}", *PROCESS]
+
+    assert "changes the answers is False" in pinproof("diff", 9222, wrapped("ignores--lora"), *words, status=1)

@@ -42,7 +42,7 @@ def test_promises_run_in_a_container_with_every_file_of_the_line(build):
     subprocess.run(split, check=True, capture_output=True)
     line = (
         "LLAMA_ARG_CTX_SIZE=2048 llama-server -m m-00001-of-00002.gguf --port 80 --api-key s3cret-key \\\n"
-        f"  -np 2 -fa on -ctk q8_0 --lora-scaled a.gguf:0.01 -md {probe('draft').path}"
+        f"  -np 2 -fa on --temp 0.5 -ctk q8_0 --lora-scaled a.gguf:0.01 -md {probe('draft').path}"
         " --chat-template-file t.jinja >log &"
     )
 

@@ -133,6 +133,8 @@ if __name__ == "__main__":
         sys.exit(1) if fault == "older-decisions" else os.abort()
     if fault.startswith("ignores") and (flag := fault.removeprefix("ignores")) in words:
         del words[words.index(flag) : words.index(flag) + 2]
+    if fault == "ignores-the-preset" and "--models-preset" in words:
+        words += ["--ctx-size", "512", "--temp", "0.8"]
     if "--port" not in words or fault.startswith("ignores"):
         os.execv(real, [real, *words])
     is_chosen = os.environ.get("ONLY_ON", "") in " ".join(words)

@@ -33,6 +33,11 @@ def everything():
         "check --json g.gbnf",
         "check --json e.env",
         "check --json keys",
+        "check --llama bin:server.sh --markdown server.sh",
+        "diff 9222 bin:server.sh --markdown server.sh",
+        "bisect 9222 bin:server.sh --json server.sh",
+        "check --server-args=--models-preset\tp.ini --markdown in-preset.jinja",
+        "check --deployment compose.yml --markdown mounted.jinja",
         "check --json a.json --only=cahce",
         "check --json a.json -k test_brokn_grammar",
     ],
@@ -49,9 +54,15 @@ def test_refused_command_changes_nothing(words, monkeypatch):
     Path("pins.toml").write_text(f'llama = 9222\nchecks = "checks"\ntemplates = "t.jinja"\nserver_args = "{line}"')
     Path("e.env").write_text("A=1")
     Path("keys").write_text("k")
+    Path("server.sh").touch(0o755)
+    for name in ("in-preset.jinja", "mounted.jinja", "server.sh"):
+        Path(name).write_text("x")
+    Path("p.ini").write_text("[a]\nmodel = probe:attention\nchat-template-file = in-preset.jinja\n")
+    service = {"image": "ghcr.io/ggml-org/llama.cpp:server-b9222", "volumes": ["./mounted.jinja:/t.jinja"]}
+    write_json(Path("compose.yml"), {"services": {"llm": service | {"command": "--chat-template-file /t.jinja"}}})
     before = everything()
 
-    pinproof(*words.split(), status=2)
+    pinproof(*words.split(" "), status=2)
 
     assert everything() == before
 

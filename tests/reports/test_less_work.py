@@ -109,3 +109,12 @@ def test_race_speaks_for_no_other_check():
     racing = result("a", "failed", DROPPED, [result("a", "passed")] * RERUNS)
 
     assert due(racing, result("b", "failed", DROPPED)) == {"a": RERUNS_OF_A_RACE - RERUNS, "b": RERUNS}
+
+
+def test_own_check_that_old_fails_is_named_as_not_compared():
+    mine = {"parts": ["your launch line"]}
+    old = run_of("1", [result("a", "failed", DROPPED).but(**mine)])
+    new = run_of("2", [result("a", "passed").but(evidence={"meaning": {"slots": 1}}, **mine)])
+
+    assert ["comparison with OLD" in each for each in decide(new, old).not_covered] == [True]
+    assert not decide(new, new).not_covered

@@ -13,7 +13,7 @@ from pinproof.system import outlet
 from pinproof.system.files import user_path
 from pinproof.system.outputs import FORMATS, EarlierReports, require_apart, require_writable
 
-_NAME_A_FILE = ("report", "old", "new", "file", "schema", "pins", "known_failures", "checks_from")
+_NAME_A_FILE = ("report", "old", "new", "good", "bad", "to", "file", "schema", "pins", "known_failures", "checks_from")
 _TAKE_A_PROGRAM = ("check", "diff", "bisect", "bump")
 _LONG = ("check", "diff", "bisect", "bump", "selftest")
 
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if values.get("list") and any(map(values.get, FORMATS)):
             raise BadInput("--list only prints, and writes no report")
         require_writable(values)
-        require_apart(values, [user_path(each) for each in named if each])
+        require_apart(values, [user_path(each.removeprefix("bin:")) for each in named if each])
         earlier = EarlierReports(values)
         with showing_progress() if arguments.command in _LONG else nullcontext():
             return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(arguments))

@@ -40,6 +40,13 @@ _DRAFTER = (
     "|LLAMA_ARG_(MODEL_DRAFT|SPEC_TYPE|SPEC_DRAFT_MODEL)"
 )
 _SPECULATION = f"{_DRAFTER}|--(spec|draft).*|--.*-draft|LLAMA_ARG_(SPEC|DRAFT)_.*"
+_SAMPLING = {
+    "--temp": "temperature",
+    "--top-k": "top_k",
+    "--top-p": "top_p",
+    "--min-p": "min_p",
+    "--repeat-penalty": "repeat_penalty",
+}
 PRESET = "--models-preset|LLAMA_ARG_MODELS_PRESET"
 _ROUTER = f"{PRESET}|--models-dir|LLAMA_ARG_MODELS_DIR"
 OWN_KEY = "pinproof-test-key"
@@ -180,6 +187,12 @@ class LaunchLine:
     @property
     def cache_types(self) -> list[str]:
         return [value for each in self.settings if re.fullmatch(_CACHE_TYPE, each.name) for value in each.values]
+
+    @property
+    def sampler_defaults(self) -> dict[str, float]:
+        """Those that its flags set in so many words, by the name of their field."""
+        given = ((each.name, each.values[0]) for each in self.settings if each.name in _SAMPLING and each.values)
+        return {_SAMPLING[name]: float(value) for name, value in given if re.fullmatch(r"\d*\.?\d+", value)}
 
     @property
     def sets_threads(self) -> bool:

@@ -170,7 +170,8 @@ def as_given(options: Options, pins: dict[str, Pin] | None = None, *, accepting:
         quiet=options.quiet,
         rerun=options.rerun,
     )
-    require_apart(vars(spec.reports), [path, *spec.files, *spec.deployment])
+    builds = (Path(pin.value) for pin in (*chosen.values(), *file.pins.values()) if pin.is_local)
+    require_apart(vars(spec.reports), [path, *spec.files, *spec.deployment, *builds])
     return spec
 
 

@@ -10,6 +10,7 @@ from pinproof.builds.pin import Pin
 from pinproof.config.known_failures import KnownFailure
 from pinproof.config.line import LaunchLine
 from pinproof.config.own_commands import OwnCommands
+from pinproof.config.preset import files_in_presets
 from pinproof.config.targets import LLAMA
 from pinproof.system import outlet
 
@@ -147,7 +148,7 @@ class Spec:
         """The user's files and folders that a run reads."""
         given = (self.model, self.draft_model, *(line.model for line in self.lines))
         models = (Path(name.removeprefix("twin:")) for name in given if name)
-        of_lines = (path for line in self.lines for path in (*line.files, *line.other_files))
+        of_lines = (path for line in self.lines for path in (*line.files, *line.other_files, *files_in_presets(line)))
         client = [Path(self.client.rpartition(":")[0])] if self.client else []
         named = [self.known_file, *self.checks, *self.templates, *of_lines, *models, *client]
         return [*named, *filter(None, [self.traces])]

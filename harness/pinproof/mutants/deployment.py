@@ -40,10 +40,15 @@ def _errs_in_batches(reply: Json, request: Request) -> Json:
     return reply
 
 
+def _without_settings(reply: Json, request: Request) -> Json:
+    return {key: value for key, value in reply.items() if key != "generation_settings"}
+
+
 MUTANTS = [
     _deployed("line-is-refused", {"line_starts": "under your launch line"}, relaunch=relaunched({"-np": "many"})),
     _deployed("line-gives-no-logprobs", {"line_gives*": "have logprobs"}, ignoring("n_probs")),
-    _deployed("line-loses-its-sampler", {"line_keeps*": "the line sets"}, relaunch=relaunched({"--temp": None})),
+    _deployed("line-loses-its-sampler", {"line_sets*": "the line sets"}, relaunch=relaunched({"--temp": None})),
+    _deployed("line-hides-its-settings", {"line_keeps*": "generation_settings"}, on_replies(_without_settings)),
     _deployed("line-errs-in-batches", {"noise_is*": "explains"}, on_replies(_errs_in_batches)),
     _deployed("line-drops-the-grammar", {"grammar_keeps*": "not enforced"}, ignoring("grammar")),
     _deployed("line-ignores-a-limit", {"scenario": "it asks for"}, on_requests(_one_more_token)),

@@ -67,6 +67,7 @@ NEEDS: dict[str, tuple[Callable[[Situation], object], str]] = {
         lambda now: now.line and not now.line.names("--no-cache-prompt"),
         "your launch line switches the cache off",
     ),
+    "line-samples": (lambda now: now.line and now.line.sampler_defaults, "your launch line sets no sampler default"),
     "line-speculates": (lambda now: now.line and now.line.speculates, "your launch line does not speculate"),
     "recorded-replies": (
         lambda now: now.records(*set(store.ROUTES) - {store.SYSTEMONE}),

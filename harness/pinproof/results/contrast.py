@@ -27,7 +27,7 @@ def changes_of_meaning(was: Json, now: Json) -> list[tuple[str, object, object]]
 
 
 def _is_gain(name: str, before: object, after: object) -> bool:
-    return name in _MORE_IS_FINE and isinstance(before, int) and isinstance(after, int) and after > before
+    return name.startswith(_MORE_IS_FINE) and isinstance(before, int) and isinstance(after, int) and after > before
 
 
 def _lost_reuse(was: Json | None, now: Json | None) -> tuple[str, Failure] | None:

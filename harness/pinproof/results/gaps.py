@@ -87,6 +87,14 @@ def not_covered(report: Report) -> Iterator[str]:
         yield f"{len(attached)} of the checks, which a server that is attached by URL cannot run"
 
 
+def not_compared(old: Report, new: Report) -> Iterator[str]:
+    """The user's own checks that pass on NEW, and of which only a comparison with OLD would say more."""
+    failed = {check.id for check in old.checks if check.seen in ("failed", "unsupported")}
+    mine = (check for check in new.checks if check.is_yours and check.seen == "passed" and is_compared(check, new))
+    if alone := [check.id for check in mine if check.id in failed]:
+        yield f"the comparison with OLD in {len(alone)} of the checks, which do not pass there, such as {alone[0]}"
+
+
 def families_not_verified(report: Report) -> Iterator[str]:
     """Of NEW alone: an old build that does not know a family is a reason to leave it."""
     whole = not (report.partial or (report.shard and report.shard.count > 1))

@@ -10,7 +10,7 @@ from pinproof.oracles.cases import CASES, GENERATED
 from pinproof.results import old_messages
 from pinproof.results.contrast import BETWEEN_BUILDS, against
 from pinproof.results.defects.expectations import Expectation, Expectations
-from pinproof.results.gaps import families_not_verified, gaps_between, gaps_in, not_covered
+from pinproof.results.gaps import families_not_verified, gaps_between, gaps_in, not_compared, not_covered
 from pinproof.results.generated import contrast, unlisted
 from pinproof.results.records import CheckResult, Report, SpeedCase
 from pinproof.results.relevance import Relevance
@@ -133,7 +133,8 @@ def decide(new: Report, old: Report | None = None, terms: Terms | None = None) -
     statuses = {each.status for each in rulings} | {FAILED for case in speed if case.blocks}
     status = FAILED if FAILED in statuses else UNVERIFIED if reasons or UNVERIFIED in statuses else HOLDS
     unique = tuple(dict.fromkeys(reasons))
-    return Verdict(status, new, old, tuple(rulings), unique, terms.speed and speed, tuple(not_covered(new)), terms)
+    uncovered = (*not_covered(new), *(not_compared(old, new) if old else ()))
+    return Verdict(status, new, old, tuple(rulings), unique, terms.speed and speed, uncovered, terms)
 
 
 def _gaps_in_gate(cases: Sequence[SpeedCase]) -> list[str]:

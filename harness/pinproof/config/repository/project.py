@@ -13,6 +13,7 @@ from pinproof.config.repository.deployments.absent import Supplier
 from pinproof.config.repository.deployments.finding import discover, read_deployments
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.spec import Spec
+from pinproof.system.outputs import require_apart
 from pinproof.system.text import plural
 
 NO_DEPLOYMENT = "none"
@@ -50,7 +51,7 @@ def with_deployment(spec: Spec, found: Deployed) -> Spec:
     told = [f"{line.name} is the llama-server of {line.origin}" for line in found.lines]
     others = list(dict.fromkeys(found.others))
     told += [f"{plural(len(others), 'other service')}, not llama-server: {', '.join(others)}"] if others else []
-    return replace(
+    spec = replace(
         spec,
         deployed=tuple(found.lines),
         templates=tuple(dict.fromkeys([*spec.templates, *(path for line in found.lines for path in line.templates)])),
@@ -58,6 +59,9 @@ def with_deployment(spec: Spec, found: Deployed) -> Spec:
         gaps=(*spec.gaps, *dict.fromkeys(gaps)),
         sources=(*spec.sources, *told),
     )
+    origins = (spec.folder / line.origin.rpartition(":")[0] for line in found.lines if ":" in line.origin)
+    require_apart(vars(spec.reports), [*spec.files, *origins])
+    return spec
 
 
 def _quoted(name: str, folder: Path) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from pinproof.errors import Hung, Refused, Violation
 from pinproof.models.probes.projector import image_url
 from pinproof.servers.clients.endpoint import Endpoint, reading
-from pinproof.servers.clients.llama import LlamaServer
+from pinproof.servers.clients.llama import Completion, LlamaServer
 
 TEXTS = ("The ferry left a quiet harbour before dawn, while", "1, 2, 3, 4, 6, 1, 2, 3,", "def total(prices):")
 _KEPT = 512  # numbers of a vector
@@ -17,6 +17,8 @@ _A_MODEL = re.compile(r"--(model|hf-repo|model-url)\b")
 _GIVES_UP = re.compile(
     r"error while handling .*|error: invalid argument.*|failed to load model.*|exited with status [1-9].*"
 )
+# Some builds answer HTTP 500 if the one token is a stray byte. Logprobs are taken before a bias.
+WHOLE_CHARACTER: dict[str, Any] = {"logit_bias": [["a", 100]]}
 Step = dict[str, float]
 
 
@@ -30,8 +32,14 @@ class Answers:
 def next_tokens(server: LlamaServer, **fields: Any) -> list[Step]:
     """After each text and each half of one. Half a character comes with no logprobs."""
     prompts = [text[:length] for text in TEXTS for length in (len(text) // 2, len(text))]
-    replies = (server.complete(prompt, 1, cache_prompt=False, **fields) for prompt in prompts)
-    steps = (reply.candidates[0] if reply.candidates else {} for reply in replies)
+
+    def ask(prompt: str) -> Completion:
+        try:
+            return server.complete(prompt, 1, cache_prompt=False, **fields)
+        except Refused:
+            return server.complete(prompt, 1, cache_prompt=False, **fields, **WHOLE_CHARACTER)
+
+    steps = (reply.candidates[0] if reply.candidates else {} for reply in map(ask, prompts))
     return [{str(token): round(value, 4) for token, value in step.items()} for step in steps]
 
 
@@ -82,12 +90,9 @@ def of_an_image(server: LlamaServer) -> Answers:
 def of_a_router(server: LlamaServer) -> Answers:
     """Each model that it lists is asked for."""
     endpoint, found = server.endpoint, Answers()
-    endpoint.control = None  # a request that names no model is refused
-    if not (names := sorted(_statuses(endpoint))):
-        raise Violation("the router lists no model", code="no-model")
-    found.meaning["the router's models"] = ", ".join(names)
-    for name in names:
-        _load(endpoint, name)
+    names = []
+    for name in loaded_in_turn(endpoint):
+        names.append(name)
         try:
             found.logprobs += next_tokens(server, model=name)
         except Refused as refusal:
@@ -95,7 +100,18 @@ def of_a_router(server: LlamaServer) -> Answers:
                 found.vectors += vectors(endpoint, False, model=name).vectors
             except Refused:
                 raise Violation.of(refusal.failure, f"the router does not serve {name}: {refusal}") from None
+    found.meaning["the router's models"] = ", ".join(names)
     return found
+
+
+def loaded_in_turn(router: Endpoint) -> Iterator[str]:
+    """The name of each of its models, once that is loaded. A router may unload one to make room for the next."""
+    router.control = None  # a request that names no model is refused
+    if not (names := sorted(_statuses(router))):
+        raise Violation("the router lists no model", code="no-model")
+    for name in names:
+        _load(router, name)
+        yield name
 
 
 def _statuses(endpoint: Endpoint) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """A user's launch line on one build."""
 
 import difflib
-import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,36 +12,15 @@ from pinproof.oracles.distances import largest, step_gap
 from pinproof.oracles.help_text import listed_flags
 from pinproof.servers.clients.llama import Completion, LlamaServer, Prompt
 from pinproof.servers.runtime.instance import StartFailed, describe_exit, log_tail
-from pinproof.servers.targets import answers
+from pinproof.servers.targets import answers, meaning
 from pinproof.servers.targets.engine import Engine
 from pinproof.servers.targets.tolerance import Noise
-from pinproof.system.outlet import cleared
 
 _SEGMENTATION_FAULT, _TRIES_FOR_A_REASON = 139, 20
 _COMPLAINT = re.compile(r"(?i).*(\berror\b|failed|invalid|unknown|not supported|requires|has been removed|cannot).*")
-_SAMPLER_DEFAULTS = (
-    *("temperature", "top_k", "top_p", "min_p", "typical_p", "xtc_probability", "mirostat"),
-    *("repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty", "dry_multiplier"),
-)
 _ADAPTERS = ("--lora(-scaled)?", "--control-vector(-scaled|-layer-range)?")
 _PROJECTOR = "-mm|--mmproj|LLAMA_ARG_MMPROJ"
-# Some templates print today's date, which may change between the two runs.
-_DATE = re.compile(
-    r"\d{4}\D\d{1,2}\D\d{1,2}|\d{1,2}\W+(\d{1,2}|[A-Z][a-z]+)\W+20\d\d|[A-Z][a-z]+ (\d{1,2}\w*,? )?20\d\d|\d\d(:\d\d)+"
-)
 _SAME_KERNELS = 0.001  # nats
-_STATED = {
-    "--temp": "temperature",
-    "--top-k": "top_k",
-    "--top-p": "top_p",
-    "--min-p": "min_p",
-    "--repeat-penalty": "repeat_penalty",
-}
-_CONVERSATION = [
-    {"role": "user", "content": "Name a sea."},
-    {"role": "assistant", "content": "The Baltic."},
-    {"role": "user", "content": "Another."},
-]
 
 
 @dataclass(frozen=True)
@@ -99,15 +77,6 @@ class Deployment:
             said = f"your line sets an API key, but a request with a wrong one gets HTTP {status}"
             raise Violation(said, code="key-ignored")
 
-    def stated(self) -> dict[str, float]:
-        """The sampler defaults that the line's flags set in so many words."""
-        numbers = ((each.name, each.values[0]) for each in self.line.settings if each.name in _STATED and each.values)
-        return {
-            _STATED[name]: float(value)
-            for name, value in numbers
-            if self.line.generates and re.fullmatch(r"\d*\.?\d+", value)
-        }
-
     def noise(self) -> Noise:
         return self.engine.noise(self.engine.launch_under(self.line.with_own_key()))
 
@@ -150,18 +119,6 @@ class Deployment:
     def meaning(self) -> dict[str, Any]:
         """What the line comes to on this build, defaults included."""
         if self.line.is_router:
-            return self.answers().meaning
-        server = self.server
-        found = {"context for each slot": server.context_size, "slots": server.properties["total_slots"]}
-        if not self.line.generates:
-            return found
-        used = server.endpoint.post("/completion", {"prompt": "Hello", "n_predict": 1})["generation_settings"]
-        found |= {name: round(used[name], 4) for name in _SAMPLER_DEFAULTS if name in used}
-        reply = server.endpoint.send("POST", "/apply-template", {"messages": _CONVERSATION})
-        text = cleared(reply.json()["prompt"]) if reply.status == 200 else ""
-        prompt = re.sub(r"\d+", "0", text) if reply.status == 200 else f"HTTP {reply.status}"
-        found["the numbers in the prompt of a chat"] = " ".join(re.findall(r"\d+", _DATE.sub("", text)))[:200]
-        shown = (
-            prompt if len(prompt) < 300 else f"{prompt[:200]}... ({hashlib.sha256(prompt.encode()).hexdigest()[:8]})"
-        )
-        return found | {"the prompt of a chat": repr(shown)}
+            return meaning.of_a_router(self.server.endpoint)
+        found = meaning.sizes(self.server.context_size, self.server.properties["total_slots"])
+        return found | (meaning.defaults(self.server.endpoint) if self.line.generates else {})
