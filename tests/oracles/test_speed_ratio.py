@@ -66,3 +66,11 @@ def test_interval_across_the_line_is_sound_only_if_it_rules_out_a_real_slowdown(
     found = ratio.Ratio(median, low, high, pairs=300)
 
     assert (found.decided, found.slower, found.sound) == (False, slower, sound)
+
+
+@pytest.mark.parametrize(
+    ("median", "low", "high", "again"),
+    [(1.076, 1.014, 1.093, True), (1.15, 1.1, 1.2, True), (1.0, 0.98, 1.03, False), (1.0, 0.98, 1.6, False)],
+)
+def test_ratio_at_the_line_is_timed_again_and_unclear_stalls_are_not(median, low, high, again):
+    assert ratio.Ratio(median, low, high, pairs=200).needs_new_servers == again

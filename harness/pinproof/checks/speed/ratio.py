@@ -39,6 +39,11 @@ class Ratio:
         """Short of the line for certain; or, when time ran out first, probably short of it and certainly of 15%."""
         return self.high < SLOWER or (self.ratio < SLOWER and self.high < 1.13)
 
+    @property
+    def needs_new_servers(self) -> bool:
+        """One process can be unlucky in its memory layout. That explains no stalls, which new servers might hide."""
+        return self.slower or (not self.sound and self.high < _STALLING)
+
 
 def estimate(ratios: Sequence[float]) -> Ratio:
     """The median, and its 95% interval by the sign test: a shared machine's noise has no shape to assume."""

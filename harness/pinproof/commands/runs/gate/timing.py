@@ -17,7 +17,7 @@ Workload = Callable[[Any], Action]
 
 
 def compare(workload: Workload, old: Target, new: Target, seconds: float) -> tuple[Ratio, bool]:
-    """A slowdown counts only if it shows again on new servers: one process can be unlucky in its memory layout."""
+    """A slowdown counts only if it shows on a second pair of servers."""
 
     def measure() -> Ratio:
         found = None
@@ -28,10 +28,10 @@ def compare(workload: Workload, old: Target, new: Target, seconds: float) -> tup
             return found
         finally:
             for target in (old, new):
-                target.host.pool.end_check(suspect=found is None or found.slower)
+                target.host.pool.end_check(suspect=found is None or found.needs_new_servers)
 
     found = measure()
-    return (again := measure(), again.slower) if found.slower else (found, False)
+    return (again := measure(), again.slower) if found.needs_new_servers else (found, False)
 
 
 def _crashes(old: Target, new: Target) -> Stopped | None:
