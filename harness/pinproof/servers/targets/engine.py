@@ -24,7 +24,6 @@ from pinproof.servers.targets.base import Target
 from pinproof.servers.targets.host import OWN
 from pinproof.servers.targets.launch import UNKNOWN_ARCHITECTURE, Flags, Launch, refusal_in
 from pinproof.servers.targets.pool import is_large
-from pinproof.system.cache import cache_root
 from pinproof.system.outlet import cleared
 
 _NO_MODELS = "pinproof-empty-cache"  # below the scratch folder, in which a server starts
@@ -138,10 +137,7 @@ class Engine(Target):
         return self.host.pool.get((self, launch), lambda: self._client(launch), private)
 
     def _among_probes(self, launch: Launch) -> Launch:
-        """A container takes several times as long to start as a probe does."""
-        folder = cache_root() / "models"
-        shares = launch.model.is_probe and all(path.is_relative_to(folder) for path in launch.mounts)
-        return replace(launch, among=folder) if shares and not self.host.spec.fresh_servers else launch
+        return replace(launch, among=self.host.shared_folder(launch.model, *launch.mounts))
 
     def _launch(self, model: str | Model | None, options: dict[str, Any]) -> Launch:
         launch = Launch(model if isinstance(model, Model) else self.host.model(model), **options).located()

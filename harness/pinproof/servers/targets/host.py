@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from pinproof.builds.pins import parse_pin
 from pinproof.config.line import LaunchLine
@@ -25,6 +26,7 @@ from pinproof.servers.runtime.launcher import Launcher
 from pinproof.servers.targets.pool import Pool
 from pinproof.servers.targets.tolerance import Noise
 from pinproof.system import platforms
+from pinproof.system.cache import cache_root
 
 OWN = "own"
 _PROBE_MEMORY_BYTES = 12 << 30
@@ -99,6 +101,12 @@ class Host:
     @property
     def gpu_facts(self) -> list[dict[str, str]]:
         return [*map(dict, self.access.facts)] or [{"name": name} for name in self._devices_used]
+
+    def shared_folder(self, model: Model, *files: Path) -> Path | None:
+        """That of the probes, if their server may share a container: one takes longer to start than a probe does."""
+        folder = cache_root() / "models"
+        shares = model.is_probe and all(path.is_relative_to(folder) for path in (model.path, *files))
+        return folder if shares and not self.spec.fresh_servers else None
 
     def close(self) -> None:
         if "pool" in vars(self):

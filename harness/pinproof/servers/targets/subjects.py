@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -76,8 +77,9 @@ class SubjectTarget(Target):
     def start(self, model: Model, *flags: str, port: int = 0, api_key: str = "") -> Endpoint:
         """Start a server that the caller must remove."""
         host, command = self.host, self.command(model, *flags, port=port, api_key=api_key)
+        among = host.shared_folder(model) if self.name == JEV.name else None  # the gate weighs ik's driver alone
         try:
-            endpoint = host.serve(self.name, command, model)
+            endpoint = host.serve(self.name, replace(command, among=among), model)
         except StartFailed as failure:
             if model.is_probe and failure.was_orderly and UNKNOWN_ARCHITECTURE.search(failure.log):
                 raise Unsupported(f"this build does not know the {model.architecture} architecture") from None
