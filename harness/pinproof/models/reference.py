@@ -11,7 +11,7 @@ from pinproof.models import vocabulary
 from pinproof.oracles.prediction import CANDIDATES, Prediction
 
 _Cache = list[tuple[Any, Any]]  # keys and values of each layer
-_QUERY_BLOCK = 256  # bounds the memory of the attention scores
+_QUERY_BLOCK = 64  # bounds the memory of the attention scores
 
 
 class Reference:

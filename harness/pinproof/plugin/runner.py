@@ -28,6 +28,7 @@ from pinproof.system import outlet
 from pinproof.system.cache import cache_root
 from pinproof.system.files import user_path
 from pinproof.system.resources import GENERATING
+from pinproof.system.tuning import settle_memory
 
 CHECK = pytest.StashKey[Check]()
 RUNNER = pytest.StashKey["Runner"]()
@@ -106,6 +107,10 @@ class Runner:
         if checks and not self.refusal:
             offered = {item: each for item, each in checks.items() if item in wanted or each.target == NO_TARGET}
             self._complete_selection(items, checks, applicable, offered)
+
+    def pytest_collection_finish(self) -> None:
+        if self.standalone:
+            settle_memory()
 
     def _complete_selection(
         self,
