@@ -108,10 +108,6 @@ class Runner:
             offered = {item: each for item, each in checks.items() if item in wanted or each.target == NO_TARGET}
             self._complete_selection(items, checks, applicable, offered)
 
-    def pytest_collection_finish(self) -> None:
-        if self.standalone:
-            settle_memory()
-
     def _complete_selection(
         self,
         items: list[pytest.Item],
@@ -187,8 +183,9 @@ class Runner:
         items[:] = kept
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self.standalone:  # nobody reads pytest's tracebacks from here on, and they are slow to make
-            self.config.option.tbstyle = "no"
+        if self.standalone:
+            self.config.option.tbstyle = "no"  # nobody reads tracebacks from here on, and they are slow to make
+            settle_memory()
         if not self.config.option.collectonly:
             checks = [item.stash[CHECK] for item in session.items if CHECK in item.stash]
             for name in dict.fromkeys(check.target for check in checks if self._may_apply(check)):
