@@ -36,12 +36,17 @@ def differences(was: CheckResult, now: CheckResult, same_kernels: bool) -> list[
     for key, case in after[0].items():
         pairs = ((old.get(key), new.get(key)) for old in before for new in after)
         seen = [one and other and difference(one, other, same_kernels) for one, other in pairs]
-        of_old = itertools.permutations((old[key] for old in before if key in old), 2)
-        noise = {each.aspect for pair in of_old if (each := difference(*pair)) and not each.is_loss}
-        found += [(case, seen[0])] if seen[0] and all(seen) and (seen[0].is_loss or seen[0].aspect not in noise) else []
+        if (first := seen[0]) and all(seen) and (first.is_loss or first.aspect not in _unsteady(key, before)):
+            found.append((case, first))
     gone = (case for key, case in before[0].items() if not (case.refusal or any(key in each for each in after)))
     is_cut_short = any(each.failure.is_fatal for case in after[0].values() for each in case.breaches)
     return found + [(case, Difference("absent", "the build no longer has it")) for case in gone if not is_cut_short]
+
+
+def _unsteady(key: str, runs: list[dict[str, Case]]) -> set[str]:
+    """The aspects in which one build's answers to a case vary from run to run."""
+    pairs = itertools.permutations((run[key] for run in runs if key in run), 2)
+    return {each.aspect for pair in pairs if (each := difference(*pair)) and not each.is_loss}
 
 
 def has_same_kernels(old: Report, new: Report, target: str) -> bool:
