@@ -77,6 +77,19 @@ class Speculation:
         """Speculative decoding gives the same token ids, length and stop reason as plain greedy decoding."""
         pair.assert_identical(pair.prompt(text), limit)
 
+    def test_requests_that_overlap_are_greedy(self, engine, model, pair):
+        """Speculative decoding stays greedy while other requests begin, draft and end in the server's other slots."""
+        server = engine.server(model, speculation=self.kind, slots=2)
+        starts = [pair.prompt(text) for text in OPENINGS]
+        tails = (start[:1] + start[cut:] for cut in (1, 4, 9) for start in starts)
+        prompts = list({len(tail): tail for tail in tails}.values())
+
+        runs = server.together(prompts, 48)
+
+        engaged(len({run.slot for run in runs if run.drafts}) > 1 or not pair.counting, "only one slot drafted")
+        for prompt, run in zip(prompts, runs, strict=True):
+            assert_same_prediction(run, reference=pair.plain.cold(prompt, 48))
+
     def test_token_limit_cuts_a_draft(self, pair):
         """Speculative decoding stops exactly at a token limit that falls inside an accepted draft."""
         prompts = pair.prompt(OPENINGS[0]), pair.prompt(OPENINGS[2] + pair.counting)

@@ -80,8 +80,9 @@ def _loses_half_the_prompt(body: Json, send: Send, memory: Json) -> Json:
 def _when_drafted(damage: Callable[[Json], None]) -> Fault:
     def fault(body: Json, send: Send, memory: Json) -> Json:
         reply = send(body)
-        if reply["timings"].get("draft_n"):
-            damage(reply)
+        for each in reply if isinstance(reply, list) else [reply]:
+            if each["timings"].get("draft_n"):
+                damage(each)
         return reply
 
     return fault

@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pinproof.errors import TOKENS, Inconclusive, Refused, Unsupported, Violation
@@ -175,10 +176,6 @@ class LlamaServer:
         return {"prompt": prompt, "n_predict": max_tokens, **greedy, **fields}
 
     def complete(self, prompt: Prompt, max_tokens: int = 12, timeout: float | None = None, **fields: Any) -> Completion:
-        def resume(forced: list[int]) -> Completion:
-            tokens = self.tokenize(prompt, start=True) if isinstance(prompt, str) else list(prompt)
-            return self.complete(tokens + forced, max_tokens - len(forced), timeout, **fields)
-
         body = self.request(prompt, max_tokens, **fields)
         if for_tokens_only := not body["n_probs"] and self.speaks_ik:
             body["n_probs"] = 1  # its only way to say which tokens it wrote
@@ -188,7 +185,7 @@ class LlamaServer:
         if not self._counts_drafts:
             accepted_now, made_now = self._logged_drafts(past=(accepted, made))
             result.accepted_drafts, result.drafts = accepted_now - accepted, made_now - made
-        result.resume, result.source = resume, "the other run"
+        result.resume, result.source = partial(self._resumed, prompt, max_tokens, timeout, fields), "the other run"
         if for_tokens_only:
             result.candidates = []
         elif len(result.candidates) != len(result.tokens):  # held back with a stop word or half a character
@@ -196,6 +193,28 @@ class LlamaServer:
             result.candidates = result.candidates[: common_prefix(listed, result.tokens)]
         self._require_substance(result, body, logprobs=bool(body["n_probs"]) and not for_tokens_only)
         return result
+
+    def _resumed(
+        self, prompt: Prompt, max_tokens: int, timeout: float | None, fields: dict[str, Any], forced: list[int]
+    ) -> Completion:
+        tokens = self.tokenize(prompt, start=True) if isinstance(prompt, str) else list(prompt)
+        return self.complete(tokens + forced, max_tokens - len(forced), timeout, **fields)
+
+    def together(self, prompts: list[list[int]], max_tokens: int) -> list[Completion]:
+        """The tokens for prompts of different lengths. One request queues them at once, so they surely overlap."""
+        fields = {"n_probs": 0}
+        if self.speaks_ik:  # which answers a list in another form
+            with ThreadPoolExecutor(len(prompts)) as pool:
+                return list(pool.map(lambda prompt: self.complete(prompt, max_tokens, None, **fields), prompts))
+        body = self.request([], max_tokens, **fields) | {"prompt": prompts}
+        with reading(replies := self.endpoint.post("/completion", body)):
+            # Some builds swap the indexes, which suites/wire reports once.
+            by_length = {each.prompt_tokens: each for each in map(read_completion, replies)}
+            results = [by_length[len(prompt)] for prompt in prompts]
+        for prompt, result in zip(prompts, results, strict=True):
+            result.resume = partial(self._resumed, prompt, max_tokens, None, fields)
+            self._require_substance(result, body, logprobs=False)
+        return results
 
     def _require_substance(self, result: Completion, body: dict[str, Any], logprobs: bool) -> None:
         """An empty reply fits any grammar and equals any other, so no check may be handed one."""
