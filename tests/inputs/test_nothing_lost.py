@@ -36,6 +36,9 @@ def everything():
         "check --llama bin:server.sh --markdown server.sh",
         "diff 9222 bin:server.sh --markdown server.sh",
         "bisect 9222 bin:server.sh --json server.sh",
+        "bisect 9222 src:tree --markdown tree/README.md",
+        "bump --to src:tree --markdown tree/README.md",
+        "diff src:tree 9222 --markdown tree/README.md",
         "check --server-args=--models-preset\tp.ini --markdown in-preset.jinja",
         "check --deployment compose.yml --markdown mounted.jinja",
         "check --json a.json --only=cahce",
@@ -55,7 +58,8 @@ def test_refused_command_changes_nothing(words, monkeypatch):
     Path("e.env").write_text("A=1")
     Path("keys").write_text("k")
     Path("server.sh").touch(0o755)
-    for name in ("in-preset.jinja", "mounted.jinja", "server.sh"):
+    Path("tree").mkdir()
+    for name in ("in-preset.jinja", "mounted.jinja", "server.sh", "tree/README.md", "tree/CMakeLists.txt"):
         Path(name).write_text("x")
     Path("p.ini").write_text("[a]\nmodel = probe:attention\nchat-template-file = in-preset.jinja\n")
     service = {"image": "ghcr.io/ggml-org/llama.cpp:server-b9222", "volumes": ["./mounted.jinja:/t.jinja"]}

@@ -42,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if values.get("list") and any(map(values.get, FORMATS)):
             raise BadInput("--list only prints, and writes no report")
         require_writable(values)
-        require_apart(values, [user_path(each.removeprefix("bin:")) for each in named if each])
+        paths = [path for each in named if each for path in (each, each.partition(":")[2].strip())]  # as in src:tree
+        require_apart(values, map(user_path, filter(None, paths)))
         earlier = EarlierReports(values)
         with showing_progress() if arguments.command in _LONG else nullcontext():
             return int(getattr(importlib.import_module(f"pinproof.commands.{module}"), function)(arguments))
