@@ -36,16 +36,18 @@ def test_line_keeps_its_meaning(deployment, evidence):
 @pytest.mark.needs("line-generates", "line-samples")
 def test_line_sets_what_it_says(deployment):
     """Each sampler default that your launch line gives is the one that the server uses."""
-    used, given = deployment.meaning(), deployment.line.sampler_defaults
+    deployment.require_answer(deployment.server)
+    used, given = deployment.settings_in_use(), deployment.line.sampler_defaults
 
-    wrong = [
-        f"{name} to {value:g}, but it is {used.get(name)}"
+    told = "; ".join(
+        f"{name} to {value:g}, but it is {used[name]:g}"
         for name, value in given.items()
-        if used.get(name) != pytest.approx(value, abs=1e-4)
-    ]
+        if name in used and used[name] != pytest.approx(value)
+    )
 
-    told = "; ".join(wrong)
-    expect(not wrong, f"the line sets {told}", f"flag-ignored: {told}")
+    expect(not told, f"the line sets {told}", f"flag-ignored: {told}")
+    if hidden := [name for name in given if name not in used]:
+        pytest.skip(f"this build's replies do not say which {', '.join(hidden)} they used")
 
 
 @pytest.mark.needs("line-generates")

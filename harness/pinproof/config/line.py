@@ -14,6 +14,7 @@ from pinproof.config.split import shard_names
 from pinproof.config.words import UNSET
 from pinproof.config.written import Written, is_foreign, written
 from pinproof.errors import BadInput
+from pinproof.oracles.surface import surface
 from pinproof.system import outlet
 from pinproof.system.files import read_text, user_path
 
@@ -40,13 +41,6 @@ _DRAFTER = (
     "|LLAMA_ARG_(MODEL_DRAFT|SPEC_TYPE|SPEC_DRAFT_MODEL)"
 )
 _SPECULATION = f"{_DRAFTER}|--(spec|draft).*|--.*-draft|LLAMA_ARG_(SPEC|DRAFT)_.*"
-_SAMPLING = {
-    "--temp": "temperature",
-    "--top-k": "top_k",
-    "--top-p": "top_p",
-    "--min-p": "min_p",
-    "--repeat-penalty": "repeat_penalty",
-}
 PRESET = "--models-preset|LLAMA_ARG_MODELS_PRESET"
 _ROUTER = f"{PRESET}|--models-dir|LLAMA_ARG_MODELS_DIR"
 OWN_KEY = "pinproof-test-key"
@@ -191,8 +185,9 @@ class LaunchLine:
     @property
     def sampler_defaults(self) -> dict[str, float]:
         """Those that its flags set in so many words, by the name of their field."""
-        given = ((each.name, each.values[0]) for each in self.settings if each.name in _SAMPLING and each.values)
-        return {_SAMPLING[name]: float(value) for name, value in given if re.fullmatch(r"\d*\.?\d+", value)}
+        fields = {"--temp": "temperature", **{name: flag.field for name, flag in surface().flags.items() if flag.field}}
+        given = ((each.name, each.values[0]) for each in self.settings if each.name in fields and each.values)
+        return {fields[name]: float(value) for name, value in given if re.fullmatch(r"\d*\.?\d+", value)}
 
     @property
     def sets_threads(self) -> bool:

@@ -10,13 +10,14 @@ from pinproof.config.line import LaunchLine
 from pinproof.errors import Violation
 from pinproof.oracles.distances import largest, step_gap
 from pinproof.oracles.help_text import listed_flags
+from pinproof.oracles.logs import tries_for_a_lost_cause
 from pinproof.servers.clients.llama import Completion, LlamaServer, Prompt
 from pinproof.servers.runtime.instance import StartFailed, describe_exit, log_tail
 from pinproof.servers.targets import answers, meaning
 from pinproof.servers.targets.engine import Engine
 from pinproof.servers.targets.tolerance import Noise
 
-_SEGMENTATION_FAULT, _TRIES_FOR_A_REASON = 139, 20
+_SEGMENTATION_FAULT = 139
 _COMPLAINT = re.compile(r"(?i).*(\berror\b|failed|invalid|unknown|not supported|requires|has been removed|cannot).*")
 _ADAPTERS = ("--lora(-scaled)?", "--control-vector(-scaled|-layer-range)?")
 _PROJECTOR = "-mm|--mmproj|LLAMA_ARG_MMPROJ"
@@ -100,7 +101,7 @@ class Deployment:
 
     def _with_its_reason(self, failure: StartFailed) -> StartFailed:
         """A crash can outrun the logger's thread, and take the line with the cause along. Another try may keep it."""
-        for _ in range(_TRIES_FOR_A_REASON):
+        for _ in tries_for_a_lost_cause():
             if failure.exit_code != _SEGMENTATION_FAULT or _COMPLAINT.search(failure.log):
                 break
             try:
@@ -115,6 +116,9 @@ class Deployment:
             return ""
         close = difflib.get_close_matches(refused[1], listed_flags(self.engine.output_of("--help")[1]), n=3)
         return f"\nin place of {refused[1]}, this build has {', '.join(close)}" if close else ""
+
+    def settings_in_use(self) -> dict[str, Any]:
+        return meaning.settings_in_use(self.server.endpoint)
 
     def meaning(self) -> dict[str, Any]:
         """What the line comes to on this build, defaults included."""

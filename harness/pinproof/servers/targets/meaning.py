@@ -31,10 +31,16 @@ def sizes(context: int, slots: int) -> Meaning:
     return {"context for each slot": context, "slots": slots}
 
 
+def settings_in_use(endpoint: Endpoint, **fields: Any) -> Meaning:
+    """What a request gets that leaves the sampler to the server."""
+    reply = endpoint.post("/completion", {"prompt": "Hello", "n_predict": 1, **WHOLE_CHARACTER, **fields})
+    with reading(reply):
+        return dict(reply["generation_settings"])
+
+
 def defaults(endpoint: Endpoint, **fields: Any) -> Meaning:
     """The sampler's, and the prompt of a chat."""
-    request = {"prompt": "Hello", "n_predict": 1, **WHOLE_CHARACTER, **fields}
-    used = endpoint.post("/completion", request)["generation_settings"]
+    used = settings_in_use(endpoint, **fields)
     found = {name: round(used[name], 4) for name in _SAMPLER_DEFAULTS if name in used}
     reply = endpoint.send("POST", "/apply-template", {"messages": _CONVERSATION, **fields})
     text = cleared(reply.json()["prompt"]) if reply.status == 200 else ""
