@@ -1,5 +1,6 @@
 """All that a user gives is exercised, refused, or named as not covered."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from pinproof.results.records import Asked, CheckResult, Report, TargetFacts
 from pinproof.results.report import html, junit, markdown, terminal
 from pinproof.results.report.documents import to_json
 from pinproof.results.verdict import decide
-from support import pinproof
+from support import pinproof, write
 
 LIST = ["check", "--llama=9222", "--list"]
 STACK = {
@@ -110,6 +111,69 @@ def test_tests_that_pytest_passes_over_are_named():
     output = pinproof("check", "--llama=9222", "--runtime=process", "--checks=a", "--only=custom", status=3)
 
     assert "::test_unseen" in output.partition("did not collect test_b.py")[2] and "Not covered: test_old.py" in output
+
+
+QUIET = """
+import threading, numpy, pytest, pytest_soft
+
+def test_subtest(subtests, good):
+    for each in (True, good, True):
+        with subtests.test():
+            assert each
+
+def test_subtest_before_a_skip(subtests, good):
+    with subtests.test():
+        assert good
+    if not good:
+        pytest.skip("no more")
+
+def test_thread(good):
+    def ask():
+        assert good
+    (thread := threading.Thread(target=ask)).start()
+    thread.join()
+
+def test_return(good):
+    return good
+
+def test_return_of_an_array(good):
+    return numpy.all([good])
+
+def test_soft(good):
+    pytest_soft.FAILED.extend([] if good else ["1 != 2"])
+"""
+SOFT = """
+import pytest
+FAILED = []
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if FAILED:
+        report.outcome, report.longrepr = "failed", FAILED.pop()
+    return report
+"""
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize("workers", [0, 2])
+def test_failure_that_does_not_end_a_check_fails_it(workers):
+    write(
+        {
+            "a/test_quiet.py": QUIET,
+            "a/conftest.py": "import pytest\n@pytest.fixture(params=[True, False])\n"
+            "def good(request): return request.param",
+            "pytest_soft.py": SOFT,
+            "soft-1.dist-info/METADATA": "Name: soft\nVersion: 1\n",
+            "soft-1.dist-info/entry_points.txt": "[pytest11]\nsoft = pytest_soft\n",
+        }
+    )
+    words = ["--runtime=process", "--checks=a", "--only=custom", f"-n={workers}", "--json=r.json"]
+
+    pinproof("check", "--llama=9222", *words, status=1)
+
+    ends = [("True" in each["id"], each["outcome"]) for each in json.loads(Path("r.json").read_text())["checks"]]
+    assert sorted(ends) == [(False, "failed")] * 6 + [(True, "passed")] * 6
 
 
 @pytest.mark.parametrize(

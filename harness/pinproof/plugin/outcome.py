@@ -15,7 +15,7 @@ from pinproof.system import resources
 from pinproof.system.outlet import cleared, cleared_of_environment
 
 _LONGEST, _LONGEST_OF_OURS = 2000, 20_000
-_LIBRARY = re.compile(r"/(_pytest|pluggy|hypothesis|numpy|unittest)/|/contextlib\.py$|^<")
+_LIBRARY = re.compile(r"/(_pytest|pluggy|hypothesis|numpy|unittest)/|/(contextlib|threading)\.py$|^<")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pinproof.config.repository.project import absence_of
 from pinproof.config.spec import DEFAULT_ARTIFACTS, YOUR_CHECKS, YOUR_LINE, YOUR_TRACES, Spec
 from pinproof.errors import BadInput, CannotVerify, PinproofError, Unsupported
 from pinproof.mutants import mutant_named
-from pinproof.plugin import artifacts, cases, needs, selection
+from pinproof.plugin import artifacts, cases, needs, quiet_failures, selection
 from pinproof.plugin.cases import NO_TARGET, Check
 from pinproof.plugin.facts import Facts, facts_of, target_facts
 from pinproof.plugin.outcome import ending_of
@@ -185,6 +185,8 @@ class Runner:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self.standalone:
             self.config.option.tbstyle = "no"  # nobody reads tracebacks from here on, and they are slow to make
+            if self.spec.checks:
+                quiet_failures.load_imported_plugins(self.config)
             settle_memory()
         if not self.config.option.collectonly:
             checks = [item.stash[CHECK] for item in session.items if CHECK in item.stash]
@@ -244,12 +246,23 @@ class Runner:
         target = target_facts(self.resources.targets[check.target])
         return self._expectations.of(check.result("passed"), target, self.spec.device.name) if target.build else []
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if not (check := item.stash.get(CHECK, None)):
+            return (yield)
+        with quiet_failures.raised_at_the_end(item, YOUR_CHECKS in check.parts):
+            yield
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        raised = call.excinfo.value if call.excinfo else None  # a plugin may put its own there
         report = yield
         if not (check := item.stash.get(CHECK, None)):
+            return report
+        if quiet_failures.holds_subtest(item, call):
+            report.outcome, report.longrepr = "passed", None
             return report
         if call.when == "teardown":
             if call.excinfo:
@@ -258,7 +271,7 @@ class Runner:
         self._seconds += call.duration
         if call.when == "setup" and not call.excinfo:
             return report
-        error = self._final_error(call.excinfo.value if call.excinfo else None)
+        error = self._final_error(raised or quiet_failures.failure_by_a_plugin(report))
         if isinstance(error, BadInput):
             self.refusal = error
             item.session.shouldstop = str(error)
