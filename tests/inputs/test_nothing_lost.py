@@ -11,7 +11,7 @@ from pinproof.commands.runs.acceptance import write_acceptance
 from pinproof.config.known_failures import load_known_failures
 from pinproof.system.cache import cached
 from pinproof.system.files import write_json
-from support import check, pinproof, report, verdict
+from support import check, commit, pinproof, report, verdict
 
 
 def everything():
@@ -69,6 +69,26 @@ def test_refused_command_changes_nothing(words, monkeypatch):
     pinproof(*words.split(" "), status=2)
 
     assert everything() == before
+
+
+STACK = {
+    "compose.yaml": "include: [more.yaml]\nservices:\n  a:\n    image: ghcr.io/ggml-org/llama.cpp:server-b9222\n"
+    "    command: -m probe:attention -c ${SIZE}\n    env_file: llm.env\n",
+    "more.yaml": "services:\n  web:\n    image: nginx\n",
+    ".env": "SIZE=512",
+    "llm.env": "LLAMA_ARG_THREADS=1",
+    "LLAMA_CPP_VERSION": "b9222",
+    "Procfile": "web: llama-server -t 1 --port $PORT",
+}
+
+
+@pytest.mark.parametrize("command", ["diff --base main", "bump --to 8646"])
+@pytest.mark.parametrize("name", STACK)
+def test_report_replaces_no_file_that_the_search_has_read(command, name):
+    commit(STACK)
+
+    assert "would be lost" in pinproof(*command.split(), "--json", name, status=2)
+    assert Path(name).read_text() == STACK[name]
 
 
 def test_clean_frees_only_our_entries(own_cache):

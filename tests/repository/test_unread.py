@@ -134,3 +134,49 @@ def test_command_exits_3_and_then_names_what_is_left_out():
         write({"pins.toml": line})
         said = pinproof("diff", "--base", "main")
         assert said.startswith("nothing to compare") and "not covered" in said and "Makefile" in said
+
+
+@pytest.mark.parametrize("key", ["enviroment", "Environment", "env-file", "commands", "volume", "imgae", "entry_point"])
+def test_misspelt_key_of_a_service_is_refused(change, key):
+    with pytest.raises(CannotVerify, match=f"compose has no key {key}"):
+        change(PIN | {"compose.yaml": COMPOSE}, {"compose.yaml": f"{COMPOSE}    {key}: x\n"})
+
+
+def test_other_keys_of_a_service_may_change(change):
+    keys = ["volumes_from", "label_file", "blkio_config", "external_links", "extra_hosts", "x-environment", "expose"]
+
+    assert (
+        change({"compose.yaml": COMPOSE}, {"compose.yaml": COMPOSE + "".join(f"    {key}: x\n" for key in keys)})
+        is None
+    )
+
+
+def test_line_that_is_gone_is_named():
+    commit(PIN | {"compose.yaml": COMPOSE})
+    write({"compose.yaml": COMPOSE + "    entrypoint: llama-cli\n"})
+
+    assert "not covered: chat of compose.yaml:2, which no longer starts" in pinproof("diff", "--base", "main")
+
+
+def test_our_own_reproduction_is_no_deployment(change):
+    assert change(PIN, {"out/9222/check/reproduce.sh": "llama-server -m a.gguf -c 512 &\n"}) is None
+
+
+CHECKS = PIN | {
+    "pins.toml": 'checks = "checks"',
+    "checks/test_it.py": 'from app.ask import (\n    ask,\n)\ndef test_it(): assert ask(open("data/a.txt"), ROOT / "cases")\n',
+    "app/ask.py": "from . import wording\n",
+    "conftest.py": "",
+}
+
+
+@pytest.mark.parametrize(
+    "name", ["conftest.py", "app/ask.py", "app/wording.py", "app/__init__.py", "data/a.txt", "cases/1.json"]
+)
+def test_file_that_a_check_uses_is_compared(change, name):
+    assert change(CHECKS, {name: "x = 1"}).new.checks
+
+
+@pytest.mark.parametrize("name", ["README.md", "app/billing.py", "web/conftest.py", "other/b.txt"])
+def test_file_that_no_check_uses_may_change(change, name):
+    assert change(CHECKS, {name: "x = 1"}) is None

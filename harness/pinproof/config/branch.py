@@ -17,11 +17,12 @@ from pinproof.config.repository.checkout import Checkout, is_secondary
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.repository.deployments.unread import Unread, may_be_rendered
 from pinproof.config.repository.images import build_of, moved_images, site_of
+from pinproof.config.repository.own_checks import reach_checks
 from pinproof.config.repository.pins import Move, moves, patches_of, sites_of, the_one, with_tree
 from pinproof.config.repository.project import NO_DEPLOYMENT, ignores, with_deployment
 from pinproof.config.repository.sites import Form, Site
-from pinproof.config.repository.unjudged import refusal, unjudged
-from pinproof.config.resolve import deployment_of, line_in, pinned_in, with_checksums
+from pinproof.config.repository.unjudged import gone, refusal, unjudged
+from pinproof.config.resolve import deployment_of, line_in, pinned_in, spare_pins, with_checksums
 from pinproof.config.spec import YOUR_TRACES, Baseline, Spec
 from pinproof.config.targets import IK, KINDS, LLAMA, owner_of
 from pinproof.errors import BadInput, CannotVerify
@@ -99,6 +100,7 @@ class Branch:
         )
         gaps = self._other_lanes(pair.new)
         was, now = (self._sites(each) for each in (self._then, self._now))
+        spare_pins(options, now, self._now)
         deployed = deployment_of(options, self._after, self._now, spec, discover=True)
         former = self._former_deployment()
         now_run = [*now, *(site for line in deployed.lines if not self._named and (site := site_of(line, now)))]
@@ -113,6 +115,9 @@ class Branch:
         old_line = spec.line and ((not options.server_args and self._former_line()) or spec.line)
         edited = [line for line in deployed.lines if lines.get(line.name) != line or self._may_be_rendered_anew(line)]
         notes = self._noted(unjudged(former, deployed, self._then, spec.folder), gaps)
+        notes += [
+            f"{line.name} of {line.origin}, which no longer starts llama-server" for line in gone(former, deployed)
+        ]
         is_touched = edited or old_line != spec.line or self._touches_the_stack() or self._touches_own_code()
         if is_touched and not pair.new.keys() & {LLAMA.name}:
             self._add_standing_pin(pair, now_run, edited)
@@ -303,6 +308,7 @@ class Branch:
         used += [Path(pin.value) for pin in self._after.pins.values() if pin.is_local]
         names = {self._now.name_of(user_path(path)) for path in used}
         is_edited = any(Path(name).is_relative_to(each) for each in names for name in self._then.changed)
+        is_edited = is_edited or reach_checks(self._then.changed, self._spec.checks, self._now, self._spec.folder)
         return is_edited or any(was.get(key) != value for key, value in now.items() if key not in _NOT_INPUTS)
 
     @staticmethod

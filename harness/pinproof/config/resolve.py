@@ -18,7 +18,7 @@ from pinproof.config.pins_file import Pins, find_pins, load_pins, located, parse
 from pinproof.config.repository.checkout import Checkout
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.repository.pins import Move, sites_of, the_one, with_tree
-from pinproof.config.repository.project import NO_DEPLOYMENT, deployed_in, with_deployment
+from pinproof.config.repository.project import NO_DEPLOYMENT, deployed_in, files_of, with_deployment
 from pinproof.config.repository.sites import Site
 from pinproof.config.spec import ReportFiles, Scope, Spec
 from pinproof.config.stand_ins import runnable
@@ -49,7 +49,14 @@ def deployment_of(options: Options, file: Pins, checkout: Checkout, spec: Spec, 
     is_off = NO_DEPLOYMENT in (options.deployment or file.lists.get("deployment", ()))
     if not spec.deployment and (is_off or spec.line or not discover):
         return Deployed()
-    return deployed_in(checkout, spec.folder, spec.deployment, file, spec.model)
+    found = deployed_in(checkout, spec.folder, spec.deployment, file, spec.model)
+    require_apart(vars(spec.reports), [*with_deployment(spec, found).files, *files_of(found, checkout)])
+    return found
+
+
+def spare_pins(options: Options, sites: Sequence[Site], checkout: Checkout) -> None:
+    """No report may replace a file that holds a pin."""
+    require_apart(vars(options), filter(Path.is_file, (checkout.root / site.file for site in sites)))
 
 
 def pinned_in(options: Options, file: Pins, checkout: Checkout, folder: Path) -> list[str]:
@@ -67,6 +74,7 @@ def pins_in_place(options: Options, file: Pins, folder: Path, device: str) -> di
         checkout, named or [checkout.name_of(path) for path in _deployment(options, file) if path.is_file()]
     )
     sites = sites or ([] if named else sites_of(checkout))
+    spare_pins(options, sites, checkout)
     found = {}
     for target in {site.target for site in sites}:
         standing = [Move(site, site) for site in sites if site.target == target]

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from pinproof.config.repository.checkout import Checkout
 from pinproof.config.repository.deployments import trail
 from pinproof.config.repository.deployments.compose import IS_COMPOSE, Build, builds_in
+from pinproof.config.repository.env_files import or_its_example
 from pinproof.config.repository.sites import Form, Site
 from pinproof.config.repository.spotting import Span, Text
 from pinproof.errors import BadInput
@@ -29,7 +29,7 @@ def sites_of_builds(checkout: Checkout) -> Iterator[tuple[str, list[Site]]]:
 
 def _located(build: Build, names: list[str], checkout: Checkout) -> Iterator[tuple[str, tuple[Text, Span]]]:
     """Where each value is written: below its service's name if it is there, and else in an anchor or another file."""
-    settings = Text(name := checkout.name_of(Path(build.folder, ".env")), checkout.text_of(name))
+    settings = Text(name := checkout.name_of(or_its_example(build.folder / ".env")), checkout.text_of(name))
     files = [Text(name, checkout.text_of(name), settings) for name in dict.fromkeys(names)]
     for variable, value in build.arguments.items():
         if value is None:

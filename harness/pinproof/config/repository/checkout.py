@@ -18,7 +18,7 @@ _MENTION = re.compile(rb"llama(?<!ollama)|\.gguf|:server(-\w+)*-b\d{4}")
 _HINTS = (b"llama", b".gguf", b":server-")  # which are found many times faster
 _SHARED = re.compile(r"(^|/)(node_modules|\.?venv|\.env|models|[^/]*\.gguf)$")
 _NEVER_READ = re.compile(
-    r"(change(log|s)|history|news|readme|known-failures).*"
+    r"(change(log|s)|history|news|readme|known-failures).*|reproduce\.sh"
     r"|.*\.(mdx?|rst|adoc|html?|css|svg|png|jpe?g|gif|webp|pdf|ipynb|gguf|bin|safetensors|so|a|zip|gz|jsonl|log|csv|sum)",
     re.I | re.S,
 )

@@ -11,6 +11,7 @@ from pinproof.builds.pins.commit import CommitPin
 from pinproof.builds.pins.source import SourcePin
 from pinproof.config.repository.build_arguments import sites_of_builds
 from pinproof.config.repository.checkout import Checkout, is_secondary
+from pinproof.config.repository.env_files import or_its_example, real_name
 from pinproof.config.repository.sites import Form, Site, names_ik
 from pinproof.config.repository.spotting import sites_in
 from pinproof.errors import BadInput, PinproofError
@@ -49,7 +50,7 @@ def _with_build_arguments(found: list[Site], checkout: Checkout) -> list[Site]:
     for dockerfile, sites in sites_of_builds(checkout):
         built.add(dockerfile)
         in_use |= {(site.file, site.text) for site in sites}
-        given += [site for site in sites if not is_secondary(site.file)]
+        given += [site for site in sites if not is_secondary(real_name(site.file))]
     own = (replace(site, is_default=site.file in built and (site.file, site.text) not in in_use) for site in found)
     # The same text may have been spotted without its Dockerfile, which says more of it.
     places = {(site.file, site.line) for site in given if site.file not in built}
@@ -57,7 +58,7 @@ def _with_build_arguments(found: list[Site], checkout: Checkout) -> list[Site]:
 
 
 def _in_file(checkout: Checkout, name: str) -> list[Site]:
-    settings = str(PurePosixPath(name).with_name(".env"))
+    settings = checkout.name_of(or_its_example((checkout.root / name).with_name(".env")))
     if PurePosixPath(name).name == "pins.toml" or name.endswith((".patch", ".diff")):
         return []
     try:

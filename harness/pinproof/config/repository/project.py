@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,10 +11,11 @@ from pathlib import Path
 from pinproof.config.pins_file import Pins
 from pinproof.config.repository.checkout import Checkout
 from pinproof.config.repository.deployments.absent import Supplier
-from pinproof.config.repository.deployments.finding import discover, read_deployments
+from pinproof.config.repository.deployments.finding import discover, in_scope, read_deployments
 from pinproof.config.repository.deployments.lines import Deployed
+from pinproof.config.repository.env_files import is_env_file, real_name
+from pinproof.config.repository.launchers import ENGINE_VARIABLES, settings_of
 from pinproof.config.spec import Spec
-from pinproof.system.outputs import require_apart
 from pinproof.system.text import plural
 
 NO_DEPLOYMENT = "none"
@@ -34,11 +36,29 @@ def deployed_in(checkout: Checkout, folder: Path, named: Sequence[Path], file: P
     is_ignored = ignores(file, checkout)
     found.unread = [replace(each, is_sure=False) if is_ignored(each.file) else each for each in found.unread]
     found.lines = list(map(Supplier(checkout, file.stand_ins, model).settled, found.lines))
+    found.left_out = list(_other_values(found, checkout, folder))[:_MOST_LISTED] if found.lines else []
     return found
 
 
+def _other_values(found: Deployed, checkout: Checkout, folder: Path) -> Iterator[str]:
+    """Names the files that may give the lines' variables other values than those that they run with."""
+    patterns = [ENGINE_VARIABLES, *map(re.escape, sorted(found.uses))]
+    for name in filter(is_env_file, checkout.names):
+        is_example, settings = real_name(name) != name, settings_of(patterns, checkout.text_of(name))
+        if settings and is_example and name in found.read:
+            yield f"your own values for the variables of {name}"
+        elif settings and not is_example and name not in found.read and in_scope([name], checkout, folder):
+            yield f"{name}, which sets {settings[0][0]} and which no deployment file names"
+
+
+def files_of(found: Deployed, checkout: Checkout) -> list[Path]:
+    """All that was read for it."""
+    names = {*found.read, *(name for each in found.unread for name in (each.file, *each.parts))}
+    return [*found.files, *(checkout.root / name for name in names)]
+
+
 def with_deployment(spec: Spec, found: Deployed) -> Spec:
-    left_out = [each for line in found.lines for each in line.stood_in]
+    left_out = [*(each for line in found.lines for each in line.stood_in), *found.left_out]
     left_out += [f"the variables that {line.name} gets from {each}" for line in found.lines for each in line.unread]
     doubtful = list({each.file: each.cause for each in reversed(found.unread) if not each.is_sure}.values())[::-1]
     left_out += [f"what cannot be read: {each}" for each in doubtful[:_MOST_LISTED]]
@@ -51,7 +71,7 @@ def with_deployment(spec: Spec, found: Deployed) -> Spec:
     told = [f"{line.name} is the llama-server of {line.origin}" for line in found.lines]
     others = list(dict.fromkeys(found.others))
     told += [f"{plural(len(others), 'other service')}, not llama-server: {', '.join(others)}"] if others else []
-    spec = replace(
+    return replace(
         spec,
         deployed=tuple(found.lines),
         templates=tuple(dict.fromkeys([*spec.templates, *(path for line in found.lines for path in line.templates)])),
@@ -59,9 +79,6 @@ def with_deployment(spec: Spec, found: Deployed) -> Spec:
         gaps=(*spec.gaps, *dict.fromkeys(gaps)),
         sources=(*spec.sources, *told),
     )
-    origins = (spec.folder / line.origin.rpartition(":")[0] for line in found.lines if ":" in line.origin)
-    require_apart(vars(spec.reports), [*spec.files, *origins])
-    return spec
 
 
 def _quoted(name: str, folder: Path) -> str:

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pinproof.config.line import LaunchLine
 from pinproof.config.repository.checkout import Checkout
 from pinproof.config.repository.deployments.finding import in_scope
 from pinproof.config.repository.deployments.lines import Deployed
@@ -33,7 +34,24 @@ def unjudged(former: Deployed, found: Deployed, then: Checkout, folder: Path) ->
     others = [name for name in rest if name not in former.read and name not in before]
     changed += changed_feeders(others, then, now, hidden | found.uses, scripts)
     changed += changed_feeders(set(names) - set(others) - before.keys(), then, now, hidden, (), is_read=True)
+    changed += _new_sources(former, found)
     return list({each.file: each for each in reversed(changed)}.values())[::-1]
+
+
+def _new_sources(former: Deployed, found: Deployed) -> Iterator[Unread]:
+    """A line that the branch has made to take variables from what the repository does not hold."""
+    before = {line.name: line.unread for line in former.lines}
+    for line in found.lines:
+        for source in (each for each in line.unread if each not in before.get(line.name, line.unread)):
+            cause = f"{line.origin} now takes variables from {source}, which is not in the repository"
+            yield Unread(line.origin.rpartition(":")[0] or line.origin, source, cause)
+
+
+def gone(former: Deployed, found: Deployed) -> list[LaunchLine]:
+    """The lines that a branch has removed. One with a new name is told by its model."""
+    names = {line.name for line in former.lines}
+    kept, models = {line.name for line in found.lines}, {line.model for line in found.lines if line.name not in names}
+    return [line for line in former.lines if line.name not in kept and line.model not in models]
 
 
 def refusal(changed: Sequence[Unread], ignored: Sequence[str], root: Path, folder: Path) -> str:

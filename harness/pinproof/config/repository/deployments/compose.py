@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,6 +14,7 @@ from pinproof.config.repository.deployments import trail, variables
 from pinproof.config.repository.deployments.dockerfile import read_dockerfile
 from pinproof.config.repository.deployments.service import Service, as_files, assignments, listed, table, texts
 from pinproof.config.repository.documents import Replacement, documents_in
+from pinproof.config.repository.env_files import or_its_example
 from pinproof.config.repository.launchers import variables_used
 from pinproof.config.words import Value
 from pinproof.errors import BadInput
@@ -23,6 +25,7 @@ _DEFAULTS = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compo
 _BASES = (*_DEFAULTS, *(name.replace(".y", ".base.y") for name in _DEFAULTS))
 _VARIANT = re.compile(r"(docker-)?compose\.[\w-]+\.ya?ml")
 _LISTS = ("volumes", "env_file", "configs")
+_KEYS = (*_LISTS, "image", "build", "extends", "entrypoint", "command", "environment", "working_dir")
 _DEEPEST = 8
 
 
@@ -37,6 +40,16 @@ class Build:
 
 def _document(path: Path, name: str) -> dict[str, Any]:
     return table(next(iter(documents_in(trail.read(path), name)), None), name, "the file")
+
+
+def _variables_in(path: Path) -> dict[str, Value]:
+    return variables.from_file(file, as_compose=True) if (file := or_its_example(path)).is_file() else {}
+
+
+def _require_spelling(service: dict[str, Any], where: str) -> None:
+    for key in (str(key) for key in service if key not in _KEYS and not str(key).startswith("x-")):
+        if meant := get_close_matches(key.lower(), _KEYS, 1, 0.8):
+            raise BadInput(f"{where}: compose has no key {key}; did you mean {meant[0]}?")
 
 
 def _laid_over(base: dict[str, Any], top: dict[str, Any], where: str) -> dict[str, Any]:
@@ -68,8 +81,8 @@ class _Project:
         self._depth: int = outer._depth + 1 if outer else 0
         if self._depth > _DEEPEST:
             raise BadInput(f"{self.name}: its files include each other without end")
-        settings = (file for file in given.get("settings") or [self.folder / ".env"] if file.is_file())
-        self.variables = {name: value for file in settings for name, value in variables.from_file(file).items()}
+        settings = given.get("settings") or [self.folder / ".env"]
+        self.variables = {name: value for file in settings for name, value in _variables_in(file).items()}
         self.variables |= outer.variables if outer else variables.from_environment()
         self._documents = {checkout.name_of(file): _document(file, checkout.name_of(file)) for file in files}
         self.included: list[Path] = []
@@ -107,8 +120,9 @@ class _Project:
         return _Project(files, self._checkout, self, settings=settings, folder=next(iter(folders), None))
 
     def _extended(self, definition: Any, services: dict[str, Any], where: str, depth: int = 0) -> dict[str, Any]:
-        if not (parent := table(definition, where, "a service").get("extends")):
-            return definition or {}
+        _require_spelling(definition := table(definition, where, "a service"), where)
+        if not (parent := definition.get("extends")):
+            return dict(definition)
         parent = parent if isinstance(parent, dict) else {"service": parent}
         if "file" in parent:
             file = user_path(self.text(parent["file"]), self.folder)
@@ -125,9 +139,8 @@ class _Project:
         found, unread = dict(base.variables), []
         for entry in given["env_file"]:
             entry = entry if isinstance(entry, dict) else {"path": entry}
-            if (path := user_path(self.text(entry.get("path")).replace("\0", ""), self.folder)).is_file():
-                found |= variables.from_file(path)
-            elif entry.get("required") != "false":
+            found |= _variables_in(path := user_path(self.text(entry.get("path")).replace("\0", ""), self.folder))
+            if not path.is_file() and entry.get("required") != "false":
                 unread.append(f"its env_file {path.name}")
         for key, value in given["environment"].items():
             if value is not None or key in self.variables:
@@ -196,7 +209,7 @@ def _defined_in(files: Sequence[Path], checkout: Checkout) -> dict[str, bool]:
 def _layers(path: Path, checkout: Checkout) -> list[Path]:
     """The files that compose is given together with this one, in their order."""
     if path.name in _DEFAULTS:
-        settings = variables.from_file(file) if (file := path.with_name(".env")).is_file() else {}
+        settings = _variables_in(path.with_name(".env"))
         named = [user_path(each, path.parent) for each in re.split("[:;]", settings.get("COMPOSE_FILE", Value()).text)]
         if path in named and all(map(Path.is_file, named)):
             return named

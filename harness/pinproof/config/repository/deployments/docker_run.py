@@ -7,6 +7,7 @@ from pathlib import Path
 from pinproof.config.places import Places
 from pinproof.config.repository.deployments import variables
 from pinproof.config.repository.deployments.service import Service
+from pinproof.config.repository.env_files import or_its_example
 from pinproof.config.words import UNSET, Value
 from pinproof.errors import BadInput
 from pinproof.system.files import user_path
@@ -45,9 +46,9 @@ def container_of(host: Service, words: list[Value]) -> Service:
                 dict([pair]) if (pair := value.assignment()) else {text: outer.get(text, Value.unknown(f"${text}"))}
             )
         elif option == "--env-file":
-            if UNSET not in text and (path := user_path(text, folder)).is_file():
+            if UNSET not in text and (path := or_its_example(user_path(text, folder))).is_file():
                 found = variables.from_file(path) | found
-            else:
+            if UNSET in text or not user_path(text, folder).is_file():
                 service = replace(service, unread=(*service.unread, f"its --env-file {text.replace(UNSET, '')}"))
         elif option in ("-v", "--volume", "--mount") and UNSET not in text:
             parts = dict(each.partition("=")[::2] for each in text.split(","))

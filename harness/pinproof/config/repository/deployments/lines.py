@@ -54,6 +54,7 @@ class Deployed:
     read: set[str] = field(default_factory=set)  # all the files that the lines were made from
     uses: set[str] = field(default_factory=set)  # the variables that they were filled in with
     files: list[Path] = field(default_factory=list)  # that are only a part of another
+    left_out: list[str] = field(default_factory=list)
 
     def take(self, part: "Deployed") -> None:
         self.lines += part.lines

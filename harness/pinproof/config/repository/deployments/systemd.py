@@ -10,6 +10,7 @@ from pathlib import Path
 from pinproof.config.places import Places
 from pinproof.config.repository.deployments import trail, variables
 from pinproof.config.repository.deployments.service import Service, filled
+from pinproof.config.repository.env_files import or_its_example
 from pinproof.config.words import UNSET, Value
 from pinproof.errors import BadInput
 from pinproof.system.files import user_path
@@ -85,9 +86,9 @@ def _unit(files: Sequence[Path], name: str, instance: str = "") -> Service:
             # A repository keeps it beside the unit, and installs it elsewhere.
             beside = (each.parent / Path(text).name.lstrip("-") for each in reversed(files))
             places = (*beside, user_path(text.lstrip("-"), path.parent))
-            if file := next(filter(Path.is_file, places), None):
+            if file := next(filter(Path.is_file, (*places, *map(or_its_example, places))), None):
                 from_files |= variables.from_file(file)
-            elif not text.startswith("-"):
+            if file not in places and not text.startswith("-"):
                 unread.append(f"its EnvironmentFile {text}")
         elif key == "Volume" and text.startswith(("/", ".")) and ":" in text:
             mounts.append((text.split(":")[1], user_path(text.split(":")[0], path.parent)))

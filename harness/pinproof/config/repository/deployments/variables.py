@@ -4,22 +4,42 @@ import io
 import os
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from pinproof.config.repository.deployments import trail
 from pinproof.config.repository.deployments.service import Variables
-from pinproof.config.words import Value
+from pinproof.config.words import UNSET, Value
 from pinproof.errors import BadInput
 
 _USE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)(?:(:?[-+?])((?:[^{}]|\{[^{}]*\})*))?\})")
 _MARK = re.compile("\x01(\\d+)\x01")
+_NAMED = re.compile(r"\s*(?:export\s+)?(\w+)[ \t]*([=:])")
 
 
-def from_file(path: Path) -> dict[str, Value]:
-    found = dotenv_values(stream=io.StringIO(trail.read(path)))
-    return {name: Value.of(value, name) for name, value in found.items() if value is not None}
+def from_file(path: Path, as_compose: bool = False) -> dict[str, Value]:
+    """A variable whose statement cannot be read has an unknown value."""
+    found = dotenv_values(stream=io.StringIO("".join(_statements(trail.read(path), path.name, as_compose))))
+    given = {name: value for name, value in found.items() if value is not None}
+    return {name: Value.unknown(f"${name}") if UNSET in text else Value.of(text, name) for name, text in given.items()}
+
+
+def _statements(text: str, file: str, as_compose: bool) -> Iterator[str]:
+    """Compose also takes `NAME: value`, and refuses any other line. A script may have commands between them."""
+    for statement in parse_stream(io.StringIO(text)):
+        named = _NAMED.match(typed := statement.original.string)
+        if named and named[2] == ":" and as_compose:
+            yield from _statements(f"{named[1]}={typed[named.end() :]}", file, as_compose)
+        elif not statement.error:
+            yield typed
+        elif named:
+            yield f"{named[1]}={UNSET}\n"
+        elif as_compose:
+            line = statement.original.line + typed[: -len(typed.lstrip())].count("\n")
+            raise BadInput(f"{file}:{line}: compose cannot read this line; write it as NAME=value")
 
 
 def from_environment() -> dict[str, Value]:
