@@ -101,6 +101,12 @@ def test_every_check_of_the_user_is_in_the_run():
     assert "smoke.py holds checks" in pinproof(*LIST, "--only=custom", status=2)
 
 
+def test_check_that_hides_another_of_its_name_is_refused():
+    write({"a/test_b.py": "def test_it(): assert False\ndef test_it(): assert True"})
+
+    assert "defines test_it twice" in pinproof(*LIST, "--only=custom", "--checks=a", status=2)
+
+
 @pytest.mark.engines
 def test_tests_that_pytest_passes_over_are_named():
     Path("a").mkdir()
@@ -136,8 +142,8 @@ def test_thread(good):
 def test_return(good):
     return good
 
-def test_return_of_an_array(good):
-    return numpy.all([good])
+def test_return_with_a_reason(good):
+    return numpy.all([good]), "why"
 
 def test_soft(good):
     pytest_soft.FAILED.extend([] if good else ["1 != 2"])

@@ -3,7 +3,9 @@
 
 import pytest
 
+from pinproof.config.repository.env_files import with_examples
 from pinproof.errors import CannotVerify
+from support import commit, pinproof, write
 
 COMPOSE = "services:\n  chat:\n    image: ghcr.io/ggml-org/llama.cpp:server-b8646\n    command: -m probe:attention\n"
 FILLED = COMPOSE.replace("attention", "attention ${MORE:-}")
@@ -23,7 +25,58 @@ def test_example_stands_in_for_a_file_that_is_not_there(change, kind, ending):
     found = change(USERS[kind] | {name: "LLAMA_ARG_THREADS=1"}, {name: "LLAMA_ARG_THREADS=2"})
 
     assert [side.deployed[0].variables["LLAMA_ARG_THREADS"] for side in (found.old, found.new)] == ["1", "2"]
-    assert f"your own values for the variables of {name}" in found.new.left_out
+    assert f"values other than those in {name}" in found.new.left_out
+
+
+SCRIPT = "docker run ghcr.io/ggml-org/llama.cpp:server-b8646 -m probe:attention ${MORE:-}"
+
+
+@pytest.mark.parametrize("name", [*with_examples(".env")[1::3], "env.example", "example.env"])
+@pytest.mark.parametrize(
+    "files", [{"compose.yaml": FILLED}, {"run.sh": f". ./.env\n{SCRIPT}"}], ids=["compose", "script"]
+)
+def test_example_is_known_by_each_of_its_names(change, files, name):
+    found = change(files | {name: "MORE='-t 1'"}, {name: "MORE='-t 2'"}).new
+
+    assert found.deployed[0].flags == ("-t", "2") and f"values other than those in {name}" in found.left_out
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({"compose.yaml": FILLED}, ".env.production.example"),
+        ({"docker/compose.yaml": FILLED}, ".env.example"),
+        ({"compose.yaml": FILLED, ".gitignore": ".env", ".env": "A=1"}, ".env.example"),
+        ({"run.sh": f"export $(xargs < .env)\n{SCRIPT}"}, ".env"),
+        ({"run.sh": f"export $(xargs < .env)\n{SCRIPT}"}, "env.sample"),
+    ],
+)
+def test_change_of_a_file_that_is_not_used_is_refused(change, files, name):
+    with pytest.raises(CannotVerify, match=f"{name} sets MORE"):
+        change(files | {name: "MORE=1"}, {name: "MORE=2"})
+
+
+def test_default_that_an_example_overrides_is_named():
+    commit({"compose.yaml": FILLED, ".env.example": "MORE=-t 1"})
+    write({"compose.yaml": FILLED.replace(":-", ":-bad")})
+
+    assert "not covered: values other than those in .env.example" in pinproof("diff", "--base", "main")
+
+
+def test_docker_keeps_the_quotes_of_a_value(change):
+    found = change(
+        USERS["docker"] | {"llm.env": "LLAMA_ARG_THREADS=1"}, {"llm.env": '# Ours\n\n LLAMA_ARG_THREADS="1"'}
+    )
+
+    assert found.new.deployed[0].variables == {"LLAMA_ARG_THREADS": '"1"'}
+
+
+def test_element_of_an_array_is_no_program(change):
+    files = {"compose.yaml": COMPOSE + "    entrypoint: /go.sh\n    volumes: [./go.sh:/go.sh]\n"}
+
+    found = change(files | {"go.sh": "llama-server"}, {"go.sh": 'seen[$KEY]=1\nllama-server "$@" -t 2'})
+
+    assert found.new.deployed[0].flags == ("-t", "2")
 
 
 def test_real_file_outranks_its_example(change):
@@ -56,7 +109,7 @@ def test_other_file_that_sets_a_variable_is_named(change):
 
     named = [each for each in change(files, BUMP).new.left_out if "env" in each]
 
-    assert named == [".env.production, which sets MORE and which no deployment file names"]
+    assert named == [".env.production, which sets MORE and was not used"]
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,7 @@ class Branch:
             if gaps:
                 raise CannotVerify("; ".join(gaps))
             notes += [f"the new image of {new.name}" for old, new in kept if old.image != new.image]
+            notes += deployed.left_out if deployed.read & self._then.changed else []
             for note in notes:
                 say(f"not covered: {note}")
             return None

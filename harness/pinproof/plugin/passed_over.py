@@ -54,6 +54,8 @@ def passed_over(roots: Sequence[Path], collected: Collection[Place]) -> tuple[li
         with suppress(SyntaxError, ValueError):  # pytest says so of a file that it loads
             tests, is_loaded = list(_tests_in(ast.parse(path.read_bytes()).body)), str(path) in loaded
             if is_loaded and _COLLECTED.fullmatch(path.name):
+                if twice := next((name for name in tests if tests.count(name) > 1), None):
+                    raise BadInput(f"{path} defines {twice} twice, and only the last would run; rename one")
                 missed += [f"{path.name}::{name}" for name in tests if (path.resolve(), name) not in collected]
             elif tests and not is_loaded and _COLLECTED.fullmatch(path.name):
                 ignored.append(path.name)

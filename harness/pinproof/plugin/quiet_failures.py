@@ -61,7 +61,9 @@ def failure_by_a_plugin(report: pytest.TestReport) -> Violation | None:
 def _failing_on_false(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def called(*arguments: Any, **fixtures: Any) -> Any:
-        if isinstance(result := function(*arguments, **fixtures), bool | np.bool_) and not result:
+        result = function(*arguments, **fixtures)
+        first = result[0] if isinstance(result, tuple) and result else result  # as in `return ok, reason`
+        if isinstance(first, bool | np.bool_) and not first:
             raise Violation("the check returned False; use `assert` to see why", code="returned-false")
         return result
 

@@ -110,7 +110,8 @@ def require_every_word(offered: Checks, chosen: list[Check], spec: Spec, express
     """A selection or one alternative that matches nothing is a typing mistake. Gives what only other targets have."""
     asked = [f"--only {','.join(spec.only)}" * bool(spec.only), f"-k {spec.keyword!r}" * bool(spec.keyword)]
     if not chosen and any(asked):
-        raise BadInput(f"no check of this run fits {' with '.join(filter(None, asked))}; `check --list` shows them")
+        told = f"no check of this run fits {' with '.join(filter(None, asked))}; `check --list` shows them"
+        raise BadInput("\n  not covered: ".join([told, *spec.gaps, *spec.left_out]))
     matchers = [(KeywordMatcher.from_item(item), check) for item, check in offered.items() if expression]
     if idle := idle_word(expression, [each for each, _ in matchers]):
         raise BadInput(f"-k: no check of this run has {idle!r} in its name; `check --list` shows them")

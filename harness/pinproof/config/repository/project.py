@@ -11,7 +11,7 @@ from pathlib import Path
 from pinproof.config.pins_file import Pins
 from pinproof.config.repository.checkout import Checkout
 from pinproof.config.repository.deployments.absent import Supplier
-from pinproof.config.repository.deployments.finding import discover, in_scope, read_deployments
+from pinproof.config.repository.deployments.finding import discover, env_files_in_scope, read_deployments
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.repository.env_files import is_env_file, real_name
 from pinproof.config.repository.launchers import ENGINE_VARIABLES, settings_of
@@ -43,12 +43,13 @@ def deployed_in(checkout: Checkout, folder: Path, named: Sequence[Path], file: P
 def _other_values(found: Deployed, checkout: Checkout, folder: Path) -> Iterator[str]:
     """Names the files that may give the lines' variables other values than those that they run with."""
     patterns = [ENGINE_VARIABLES, *map(re.escape, sorted(found.uses))]
-    for name in filter(is_env_file, checkout.names):
-        is_example, settings = real_name(name) != name, settings_of(patterns, checkout.text_of(name))
-        if settings and is_example and name in found.read:
-            yield f"your own values for the variables of {name}"
-        elif settings and not is_example and name not in found.read and in_scope([name], checkout, folder):
-            yield f"{name}, which sets {settings[0][0]} and which no deployment file names"
+    for name in sorted({*env_files_in_scope(checkout.names, checkout, folder), *filter(is_env_file, found.read)}):
+        if not (settings := settings_of(patterns, checkout.text_of(name))):
+            continue
+        if name not in found.read:
+            yield f"{name}, which sets {settings[0][0]} and was not used"
+        elif real_name(name) != name:
+            yield f"values other than those in {name}"
 
 
 def files_of(found: Deployed, checkout: Checkout) -> list[Path]:

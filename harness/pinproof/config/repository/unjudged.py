@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pinproof.config.line import LaunchLine
 from pinproof.config.repository.checkout import Checkout
-from pinproof.config.repository.deployments.finding import in_scope
+from pinproof.config.repository.deployments.finding import env_files_in_scope, in_scope
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.repository.deployments.unread import Unread, changed_feeders, launchers_among, may_launch
 
@@ -19,7 +19,7 @@ def unjudged(former: Deployed, found: Deployed, then: Checkout, folder: Path) ->
     now = then.present or then
     changed = [each for each in found.unread if each not in former.unread]
     seen = {each.file for each in found.unread}
-    names = [name for name in in_scope(then.changed, now, folder) if name not in seen]
+    names = sorted({*in_scope(then.changed, now, folder), *env_files_in_scope(then.changed, now, folder)} - seen)
     names = [name for name in names if may_launch(name, now.text_of(name))]
     rest = [name for name in names if name not in found.read]
     # A launch line that was read, or seen, may have become one that is not.

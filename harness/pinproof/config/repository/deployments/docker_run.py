@@ -47,7 +47,7 @@ def container_of(host: Service, words: list[Value]) -> Service:
             )
         elif option == "--env-file":
             if UNSET not in text and (path := or_its_example(user_path(text, folder))).is_file():
-                found = variables.from_file(path) | found
+                found = variables.as_docker_reads(path, outer) | found
             if UNSET in text or not user_path(text, folder).is_file():
                 service = replace(service, unread=(*service.unread, f"its --env-file {text.replace(UNSET, '')}"))
         elif option in ("-v", "--volume", "--mount") and UNSET not in text:

@@ -14,6 +14,7 @@ from pinproof.config.repository.deployments.kustomize import FILE_NAMES, kustomi
 from pinproof.config.repository.deployments.lines import Deployed
 from pinproof.config.repository.deployments.reading import TEMPLATE, Reader, kind_of
 from pinproof.config.repository.deployments.unread import launchers_among
+from pinproof.config.repository.env_files import is_env_file, real_name
 from pinproof.config.repository.launchers import starts_the_server
 from pinproof.errors import BadInput
 
@@ -62,6 +63,13 @@ def in_scope(names: Iterable[str], checkout: Checkout, folder: Path) -> list[str
     lead = "" if (below := checkout.name_of(folder.resolve())) == "." else f"{below}/"
     inside = (name for name in sorted(set(names)) if name.startswith(lead) and checkout.is_searched(name))
     return [name for name in inside if not is_secondary(name.removeprefix(lead))]
+
+
+def env_files_in_scope(names: Iterable[str], checkout: Checkout, folder: Path) -> list[str]:
+    """With each example whose real file the repository does not hold."""
+    real = {name: real_name(name) for name in names if is_env_file(name)}
+    inside = in_scope(real.values(), checkout, folder)
+    return sorted(name for name, own in real.items() if own in inside and (own == name or own not in checkout.names))
 
 
 def _is_likely(name: str, checkout: Checkout) -> bool:

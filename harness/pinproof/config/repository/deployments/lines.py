@@ -13,7 +13,8 @@ from pinproof.config.repository.deployments.docker_run import container_of, runs
 from pinproof.config.repository.deployments.llama_swap import read_llama_swap
 from pinproof.config.repository.deployments.service import Service
 from pinproof.config.repository.deployments.unread import Unread
-from pinproof.config.repository.launchers import starts_the_server, variables_used
+from pinproof.config.repository.env_files import with_examples
+from pinproof.config.repository.launchers import starts_the_server, variables_of_launch, variables_used
 from pinproof.config.script import FLAG, Start
 from pinproof.config.shell import commands
 from pinproof.config.words import UNSET, Value
@@ -127,6 +128,7 @@ class Deployed:
             known |= {name: Value((piece,))} if piece.typed else {}
             text += f"${{{name}}}" if piece.typed else piece.text
         exported, places, doubts = set(service.variables), service.places, len(self.doubts)
+        earlier = len(self.lines)
         known = ({} if service.image else variables.from_environment() | {"PWD": Value.of(".")}) | known
         for typed in commands(text, service.origin):
             words = [
@@ -139,11 +141,13 @@ class Deployed:
                 first in ("source", ".")
                 and words[1:]
                 and UNSET not in words[1].text
-                and (path := places.find(words[1].text))
+                and (path := next(filter(None, map(places.find, with_examples(words[1].text))), None))
             ):
                 settings = _sourced(path)
             elif appended := re.match(r"(\w+)\+=", first):
                 settings = {appended[1]: known.get(appended[1], Value()) + words[0].after(appended.end())}
+            elif element := re.match(r"(\w+)\[.*\]\+?=", first, re.S):
+                settings = {element[1]: Value.unknown(f"${element[1]}")}
             elif first in ("read", "unset", "mapfile", "getopts"):
                 settings = {each.text: Value.unknown(f"${each.text}") for each in words[1:] if each.text in known}
                 known = {name: value for name, value in known.items() if first != "unset" or name not in settings}
@@ -177,6 +181,8 @@ class Deployed:
             is_unsure = typed[0].is_conditional
             known |= {name: Value.unknown(f"${name}") if is_unsure else value for name, value in settings.items()}
             exported |= {name for name in settings if first == "export" or "LLAMA_" in name}
+        # A variable with no value leaves no trace in a line, and another file may give it one.
+        self.uses |= variables_of_launch(text) - known.keys() if len(self.lines) > earlier else set()
         # What is not known of such a command may be set anywhere in the script.
         self.doubts += [(service.origin, script.text)] * any(UNSET in words for _, words in self.doubts[doubts:])
 

@@ -42,6 +42,16 @@ def _statements(text: str, file: str, as_compose: bool) -> Iterator[str]:
             raise BadInput(f"{file}:{line}: compose cannot read this line; write it as NAME=value")
 
 
+def as_docker_reads(path: Path, outer: Variables) -> dict[str, Value]:
+    """`docker run --env-file` keeps quotes and comments in a value, and takes a name alone from `outer`."""
+    rows = (line.lstrip().partition("=") for line in trail.read(path).splitlines())
+    return {
+        name: Value.of(value, name) if equals else outer[name]
+        for name, equals, value in rows
+        if not name.startswith("#") and (equals or name in outer)
+    }
+
+
 def from_environment() -> dict[str, Value]:
     return {name: Value.of(value, name) for name, value in os.environ.items()}
 
