@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
+from pinproof.builds.pin import IK_LLAMA_CPP
 from pinproof.checks.chat.answers import Answer, assert_adds_up, read_answer, read_stream
 from pinproof.checks.chat.cases import CASES, Case
 from pinproof.checks.chat.templates import Template
@@ -20,8 +21,9 @@ from pinproof.servers.targets.engine import Engine
 
 ROUTE = "/v1/chat/completions"
 SLOT = "^0;^0;"  # where the dictation goes
-# An f32 cache, with no flash attention, is several times faster on a head this small.
-_FLAGS = ("--jinja", "--temp", "0", "-ctk", "f32", "-ctv", "f32", "-ub", "128", "--no-warmup")
+_FLAGS = ("--jinja", "--temp", "0", "-ub", "128", "--no-warmup")
+# With no flash attention this is several times faster on a head this small. ik's server refuses it.
+_F32_CACHE = ("-ctk", "f32", "-ctv", "f32")
 
 
 @dataclass
@@ -52,7 +54,8 @@ class Chat:
     @property
     def server(self) -> LlamaServer:
         try:
-            flags = _FLAGS + self.template.flags + self.flags
+            cache = () if self.engine.name == IK_LLAMA_CPP else _F32_CACHE
+            flags = _FLAGS + cache + self.template.flags + self.flags
             server = self.engine.server(self.template.model, context=8192, flash_attention=False, flags=flags)
         except Crashed as crashed:
             if crashed.failure.kind is Kind.REFUSED and "template" in str(crashed).lower():
@@ -156,7 +159,9 @@ class Chat:
         reply = self.server.endpoint.post("/completion", request)
         wanted = self.template.parrot.tokens(script.text)
         with reading(reply):
-            written, ended = list(reply["tokens"])[:-1], reply.get("stop_type") == "eos" or reply.get("stopped_eos")
+            has_ids = not self.server.speaks_ik
+            written = list(reply["tokens"])[:-1] if has_ids else self.template.parrot.tokens(reply["content"])
+            ended = reply.get("stop_type") == "eos" or reply.get("stopped_eos")
         if not (ended and written and written == wanted[: len(written)]):
             raise Violation(
                 f"the model's text is wrong before any parser\ngot {reply.get('content')!r:.200}",
