@@ -22,8 +22,6 @@ from pinproof.servers.targets.engine import Engine
 ROUTE = "/v1/chat/completions"
 SLOT = "^0;^0;"  # where the dictation goes
 _FLAGS = ("--jinja", "--temp", "0", "-ub", "128", "--no-warmup")
-# With no flash attention this is several times faster on a head this small. ik's server refuses it.
-_F32_CACHE = ("-ctk", "f32", "-ctv", "f32")
 
 
 @dataclass
@@ -53,10 +51,13 @@ class Chat:
 
     @property
     def server(self) -> LlamaServer:
+        # An f32 cache, with no flash attention, is several times faster on a head this small. ik's server refuses it.
+        kv_type = None if self.engine.name == IK_LLAMA_CPP else "f32"
         try:
-            cache = () if self.engine.name == IK_LLAMA_CPP else _F32_CACHE
-            flags = _FLAGS + cache + self.template.flags + self.flags
-            server = self.engine.server(self.template.model, context=8192, flash_attention=False, flags=flags)
+            flags = _FLAGS + self.template.flags + self.flags
+            server = self.engine.server(
+                self.template.model, context=8192, flash_attention=False, kv_type=kv_type, flags=flags
+            )
         except Crashed as crashed:
             if crashed.failure.kind is Kind.REFUSED and "template" in str(crashed).lower():
                 raise DoesNotStart.of(
@@ -156,11 +157,11 @@ class Chat:
     def _confirm(self, body: Json, script: Script) -> None:
         """/completion has no parser and no grammar. It ends early at a tag that the engine takes for end of turn."""
         request = {"prompt": self.prompt(body), "n_predict": body["max_tokens"], "return_tokens": True}
-        reply = self.server.endpoint.post("/completion", request)
-        wanted = self.template.parrot.tokens(script.text)
+        server, parrot = self.server, self.template.parrot
+        reply = server.endpoint.post("/completion", request)
+        wanted = parrot.tokens(script.text)
         with reading(reply):
-            has_ids = not self.server.speaks_ik
-            written = list(reply["tokens"])[:-1] if has_ids else self.template.parrot.tokens(reply["content"])
+            written = parrot.tokens(reply["content"]) if server.speaks_ik else list(reply["tokens"])[:-1]
             ended = reply.get("stop_type") == "eos" or reply.get("stopped_eos")
         if not (ended and written and written == wanted[: len(written)]):
             raise Violation(

@@ -26,7 +26,6 @@ from pinproof.servers.targets.subjects import Ik
 _CONTEXT = 256
 _BETWEEN_BUILDS = 0.0003
 _NO_FLASH_ATTENTION = re.compile(r"flash_attn is not compatible with \w+(?=[\s\S]*cache requires flash_attn)")
-_F32_CACHE = ("-ctk", "f32", "-ctv", "f32")
 _EMBEDDINGS = ("--embeddings", "--pooling", "mean")
 
 
@@ -124,8 +123,8 @@ def serve(
 ) -> Served:
     """With no `options`, in exact arithmetic: an F32 cache and no flash attention."""
     exact, model = not options, model or tiny_model(spec)
-    flags = (*(_F32_CACHE if exact else ()), *(_EMBEDDINGS if spec.serves == "embeddings" else ()))
-    options = {"flash_attention": False} | options
+    flags = _EMBEDDINGS if spec.serves == "embeddings" else ()
+    options = {"flash_attention": False} | (options or {"kv_type": "f32"})
     try:
         server = engine.server(model, context=_CONTEXT, slots=2, batch=batch, flags=flags, **options)
     except Crashed as failure:

@@ -17,7 +17,7 @@ from pinproof.servers.clients.trial import as_control
 from pinproof.servers.targets.engine import Engine
 
 _PARROT = Parrot("{{ messages[0].content }}", (), (), LONGEST + 2)
-_FLAGS = ("-ctk", "f32", "-ctv", "f32", "--no-warmup")
+_FLAGS = ("--no-warmup",)
 
 
 def _fault(constraint: Constraint, text: str, finished: bool) -> str | None:
@@ -50,7 +50,14 @@ def _judge(case: Case, constraint: Constraint, wish: str, text: str, finished: b
 
 def dictate_all(engine: Engine, constraints: Iterable[Constraint], ledger: Ledger) -> None:
     start = partial(
-        started, engine, _PARROT.model("grammars"), context=256, flash_attention=False, flags=_FLAGS, private=True
+        started,
+        engine,
+        _PARROT.model("grammars"),
+        context=256,
+        flash_attention=False,
+        kv_type="f32",
+        flags=_FLAGS,
+        private=True,
     )
     server = start()
     with as_control():
